@@ -1,0 +1,1 @@
+"""Bytes and reports become views: the inputs that providers read."""
