@@ -1,0 +1,75 @@
+"""The `maljury` command. Each module of `commands` is one command, and imports its libraries when it runs."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from ensemble.cli import commands
+from ensemble.errors import MaljuryError
+from ensemble.text import printable
+
+LAB_LIBRARIES = {"lightgbm", "matplotlib", "pandas", "pyarrow", "sklearn", "statsmodels", "xgboost"}
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> None:
+        """Give each way to fail its exit code; click's own would be 1, which means "flagged"."""
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+            ctx.exit(PIPE_CLOSED)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            if ctx.params["debug"]:
+                raise
+            click.echo(f"maljury: {printable(_describe(error))}", err=True)
+            ctx.exit(2)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in LAB_LIBRARIES:
+        return "This command needs the `lab` extra: in Maljury's folder, run pip install '.[lab]'"
+    if isinstance(error, MaljuryError | OSError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (`maljury --debug ...` shows where)"
+
+
+def _name_config(ctx: click.Context, param: click.Parameter, path: Path | None) -> None:
+    if path:  # through the environment, so that the service's processes read the same file
+        os.environ["MALJURY_CONFIG"] = str(path.absolute())
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_name_config,
+    expose_value=False,
+    help="A settings file, instead of maljury.toml in MALJURY_HOME.",
+)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="maljury")
+@config_option
+@click.option("--debug", is_flag=True, help="Show a traceback on an error.")
+def main(debug: bool) -> None:
+    """Tell whether a Windows program is malware, how sure that is, and why."""

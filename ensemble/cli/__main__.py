@@ -1,0 +1,3 @@
+from ensemble.cli import main
+
+main(prog_name="maljury")

@@ -1,0 +1,1 @@
+"""A provider turns one view of a sample into one opinion."""
