@@ -1,0 +1,226 @@
+"""The decision, for one sample and for a batch. Both apply the same `Sitting`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+
+from ensemble.fusion.attribution import interval, shapley_values, uncertainty
+from ensemble.fusion.jury import Jury
+from ensemble.fusion.notes import notes_on
+from ensemble.fusion.odds import Flags, Floats, Integers, sigmoid
+from ensemble.fusion.opinion import Opinion
+from ensemble.fusion.policy import BENIGN, MALICIOUS, NO_VERDICT, Attendance, Rule, Ruling, Sitting
+from ensemble.report import VERDICTS, Action, DecidedBy, Kind, Standing, Uncertainty, Verdict
+
+_DECIDED_BY: dict[int, DecidedBy] = {
+    Rule.POOL: "fusion",
+    Rule.CLEARED: "fusion",
+    Rule.ANOMALY: "anomaly",
+    Rule.DISAGREEMENT: "disagreement",
+}
+_KINDS: tuple[Kind | None, ...] = (None, "EXE", "DLL", "driver")
+_CHUNK_CELLS = 2**17  # keeps a batch's draws and coalitions in the CPU's cache
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """`weights` and `contributions` name every juror. The contributions add up to probability - 1/2."""
+
+    verdict: Verdict | None
+    action: Action
+    probability: float | None
+    interval: tuple[float, float] | None
+    uncertainty: Uncertainty | None
+    decided_by: DecidedBy | None
+    quorum: bool
+    weights: dict[str, float]
+    contributions: dict[str, float]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Decisions:
+    """One row per sample, one column per juror, and NaN for what is unknown.
+
+    `level` is -1 (no verdict) or an index into VERDICTS, and `rule` a `Rule`. In log-odds, `alarm` is the
+    score that met the thresholds, and `excess` how far the nearest override is past its limit.
+    """
+
+    level: Integers
+    rule: Integers
+    quorum: Flags
+    probability: Floats
+    alarm: Floats
+    excess: Floats
+    interval: Floats
+    uncertainty: Floats
+    weights: Floats
+    contributions: Floats
+
+    @property
+    def flagged(self) -> Flags:
+        return self.level > BENIGN
+
+    @property
+    def verdicts(self) -> list[Verdict | None]:
+        return [_verdict(level) for level in self.level.tolist()]
+
+
+def decide(
+    opinions: Sequence[Opinion],
+    jury: Jury,
+    standings: Mapping[str, Standing] | None = None,
+    *,
+    kind: Kind | None = None,
+    allow_quarantine: bool = False,
+    llms_may_clear: bool = False,
+) -> Decision:
+    """The jury's decision on one sample. Opinions of providers that it does not seat are ignored."""
+    scores = {o.provider: o.probability for o in opinions if o.status == "ok"}
+    failed = frozenset(o.provider for o in opinions if o.status == "failed")
+    sitting = _convene(jury, frozenset(scores), failed, standings, kind, llms_may_clear)
+    ruling = sitting.rule_on(np.array([[scores[name] for name in sitting.columns]]))
+    level, rule = int(ruling.level[0]), int(ruling.rule[0])
+    weights = dict.fromkeys(jury.names, 0.0)
+    contributions = weights.copy()
+    probability = ends = doubt = None
+    if sitting.pool:
+        probability = float(sigmoid(ruling.log_odds)[0])
+        drawn, (epistemic, aleatoric), shares = _explain(sitting, ruling)
+        ends = None if drawn is None else (float(drawn[0, 0]), float(drawn[0, 1]))
+        doubt = Uncertainty(epistemic=float(epistemic[0]), aleatoric=float(aleatoric[0]))
+        weights.update(zip(sitting.voters, sitting.pool.weights.tolist(), strict=True))
+        contributions.update(zip(sitting.voters, shares[0].tolist(), strict=True))
+    return Decision(
+        verdict=_verdict(level),
+        action=_action(level, sitting, kind, allow_quarantine),
+        probability=probability,
+        interval=ends,
+        uncertainty=doubt,
+        decided_by=None if level == NO_VERDICT else _DECIDED_BY.get(rule, "floor"),
+        quorum=sitting.quorum,
+        weights=weights,
+        contributions=contributions,
+        notes=notes_on(sitting, ruling),
+    )
+
+
+def decide_many(
+    scores: Floats,
+    jury: Jury,
+    standings: Mapping[str, Standing] | None = None,
+    *,
+    failed: Flags | None = None,
+    kinds: Sequence[Kind | None] | None = None,
+    llms_may_clear: bool = False,
+    explain: bool = True,
+) -> Decisions:
+    """Decide each row of `scores`, whose columns are the jury's jurors. NaN abstains, unless `failed`.
+
+    Without `explain`, the interval, the uncertainty and the contributions are not worked out.
+    """
+    rows, names = len(scores), jury.names
+    answered = (scores >= 0) & (scores <= 1)
+    silent = ~(answered | np.isnan(scores))
+    if failed is not None:
+        answered, silent = answered & ~failed, silent | failed
+    out = Decisions(
+        level=np.empty(rows, dtype=np.intp),
+        rule=np.empty(rows, dtype=np.intp),
+        quorum=np.empty(rows, dtype=bool),
+        probability=np.full(rows, np.nan),
+        alarm=np.empty(rows),
+        excess=np.empty(rows),
+        interval=np.full((rows, 2), np.nan),
+        uncertainty=np.full((rows, 2), np.nan),
+        weights=np.zeros(scores.shape),
+        contributions=np.zeros(scores.shape),
+    )
+    kind_codes = np.zeros(rows, np.intp) if kinds is None else np.fromiter(map(_KINDS.index, kinds), np.intp)
+    for group in _alike(np.column_stack([answered + 2 * silent, kind_codes])):
+        first = group[0]
+        came, missed = (frozenset(compress(names, mask[first])) for mask in (answered, silent))
+        sitting = _convene(jury, came, missed, standings, _KINDS[kind_codes[first]], llms_may_clear)
+        columns = np.array([names.index(name) for name in sitting.columns], dtype=np.intp)
+        voters = columns[: len(sitting.voters)]
+        cells = max(256, len(voters) << len(voters)) if explain else 8
+        for chunk in np.array_split(group, min(len(group), 1 + len(group) * cells // _CHUNK_CELLS)):
+            ruling = sitting.rule_on(scores[chunk[:, None], columns])
+            out.level[chunk], out.rule[chunk], out.quorum[chunk] = ruling.level, ruling.rule, sitting.quorum
+            out.alarm[chunk], out.excess[chunk] = ruling.alarm, ruling.excess.max(axis=1, initial=-np.inf)
+            if sitting.pool:
+                out.probability[chunk] = sigmoid(ruling.log_odds)
+                out.weights[chunk[:, None], voters] = sitting.pool.weights
+            if sitting.pool and explain:
+                ends, doubt, out.contributions[chunk[:, None], voters] = _explain(sitting, ruling)
+                out.interval[chunk] = np.nan if ends is None else ends
+                out.uncertainty[chunk] = np.column_stack(doubt)
+    return out
+
+
+def _alike(codes: Integers) -> Iterator[Integers]:
+    """The indexes of each group of equal rows."""
+    if len(codes):
+        order = np.lexsort(codes.T.astype(np.int8))
+        yield from np.split(order, np.flatnonzero(np.diff(codes[order], axis=0).any(axis=1)) + 1)
+
+
+def _explain(sitting: Sitting, ruling: Ruling) -> tuple[Floats | None, tuple[Floats, Floats], Floats]:
+    pool = sitting.pool
+    assert pool
+    return (
+        interval(pool, ruling.opinions, ruling.log_odds) if pool.has_draws else None,
+        uncertainty(sigmoid(ruling.alone[:, : len(sitting.voters)]), pool.weights),
+        shapley_values(pool, ruling.opinions),
+    )
+
+
+def _verdict(level: int) -> Verdict | None:
+    return None if level == NO_VERDICT else VERDICTS[level]
+
+
+def _action(level: int, sitting: Sitting, kind: Kind | None, allow_quarantine: bool) -> Action:
+    jury = sitting.jury
+    if jury.autonomy == "review" or not sitting.core:
+        return "review"
+    if level == BENIGN:
+        return "allow"
+    unproven = kind in jury.unproven_kinds if kind else bool(jury.unproven_kinds)
+    proven = jury.autonomy == "quarantine" and not unproven
+    return "quarantine" if level == MALICIOUS and (proven or allow_quarantine) else "review"
+
+
+def _convene(
+    jury: Jury,
+    answered: frozenset[str],
+    failed: frozenset[str],
+    standings: Mapping[str, Standing] | None,
+    kind: Kind | None,
+    llms_may_clear: bool,
+) -> Sitting:
+    reduced = out = frozenset[str]()
+    if standings:
+        reduced = answered.intersection(name for name in standings if standings[name] == "reduced")
+        out = answered.intersection(name for name in standings if standings[name] == "out")
+    return _sitting(_Same(jury), Attendance(answered, failed, reduced, out, kind, llms_may_clear))
+
+
+@dataclass(slots=True, eq=False)
+class _Same:
+    """A jury as a cache key, by identity: comparing its draws would cost more than a decision."""
+
+    jury: Jury
+
+    def __hash__(self) -> int:
+        return id(self.jury)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.jury is self.jury
+
+
+@lru_cache(maxsize=512)
+def _sitting(same: _Same, attendance: Attendance) -> Sitting:
+    return Sitting(same.jury, attendance)

@@ -1,0 +1,41 @@
+"""Plain sentences for a decision that the pool did not make by itself."""
+
+import numpy as np
+
+from ensemble.fusion.odds import sigmoid
+from ensemble.fusion.policy import BENIGN, Rule, Ruling, Sitting
+
+
+def notes_on(sitting: Sitting, ruling: Ruling) -> tuple[str, ...]:
+    """For the ruling's first row."""
+    notes = [] if ruling.rule[0] == Rule.POOL else [_on_rule(sitting, ruling)]
+    if not sitting.quorum and sitting.missing:
+        notes.append(f"There is no quorum: no usable answer came from {', '.join(sitting.missing)}.")
+    elif not sitting.quorum:
+        notes.append("There is no quorum: too few models gave an answer.")
+    elif not sitting.core:
+        notes.append("No fitted model had evidence about it, so it needs a review whatever its score.")
+    return tuple(notes)
+
+
+def _on_rule(sitting: Sitting, ruling: Ruling) -> str:
+    rule = Rule(ruling.rule[0])
+    trusted = sigmoid(ruling.trusted)[0]
+    if rule == Rule.FLOOR:
+        return f"The core gives it {trusted:.3f}, and other opinions cannot lower the core's verdict."
+    if rule == Rule.CEILING and ruling.level[0] == BENIGN:
+        return "No provider's score reaches the threshold that was set for it."
+    if rule == Rule.CEILING:
+        return "Only with providers that are not fitted does it score as malicious, so it stays suspicious."
+    if rule == Rule.CLEARED:
+        return "The local models found it suspicious, and the fitted LLMs all agreed to clear it."
+    if rule == Rule.DEMOTION:
+        return "It is flagged when the providers that the monitor has demoted count in full."
+    excess = ruling.excess[0]
+    column = int(np.where(sitting.overrides == rule, excess, -np.inf).argmax())
+    name, score = sitting.columns[column], sigmoid(ruling.alone[0])[column]
+    if rule == Rule.ANOMALY:
+        return f"It is unlike the clean files that {name} was fitted on (outlier score {score:.3f})."
+    if rule == Rule.DISAGREEMENT:
+        return f"The providers disagree strongly: {name}, calibrated on its own, gives it {score:.3f}."
+    return f"The provider {name} gives it {score:.3f}, which reaches that provider's own threshold."

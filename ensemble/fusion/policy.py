@@ -1,0 +1,162 @@
+"""From the pool to a verdict: thresholds, overrides, the floor and the quorum."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemble.fusion.jury import Juror, Jury
+from ensemble.fusion.odds import Floats, Integers, limit_logit, logit
+from ensemble.fusion.pool import Pool, centred
+from ensemble.report import Kind
+
+NO_VERDICT, BENIGN, SUSPICIOUS, MALICIOUS = -1, 0, 1, 2
+REDUCED_TRUST = 0.5
+_ROUNDING = 1e-9  # a score equal to a threshold reaches it, after its trip through the log-odds
+
+
+class Rule(IntEnum):
+    """What had the last word."""
+
+    POOL = 0
+    FLOOR = 1
+    CEILING = 2
+    OWN_THRESHOLD = 3
+    ANOMALY = 4
+    DISAGREEMENT = 5
+    CLEARED = 6
+    DEMOTION = 7
+
+
+class Attendance(NamedTuple):
+    """All that a ruling depends on, besides the jury and the scores. `reduced` and `out` did answer."""
+
+    answered: frozenset[str]
+    failed: frozenset[str]
+    reduced: frozenset[str] = frozenset()
+    out: frozenset[str] = frozenset()
+    kind: Kind | None = None
+    llms_may_clear: bool = False
+
+
+@dataclass(slots=True)
+class Ruling:
+    """Scores are log-odds. `alarm` is the highest that met the thresholds, `trusted` the highest of fitted
+    providers only, `alone` each provider's own, and `excess` how far that is past its override's limit."""
+
+    level: Integers
+    rule: Integers
+    opinions: Floats
+    log_odds: Floats
+    alarm: Floats
+    trusted: Floats
+    alone: Floats
+    excess: Floats
+
+
+class Sitting:
+    """A jury with one attendance, worked out once. Its scores come in the order of `columns`."""
+
+    def __init__(self, jury: Jury, attendance: Attendance) -> None:
+        answered, failed, reduced, out, kind, llms_may_clear = attendance
+        present = [juror for juror in jury.jurors if juror.name in answered]
+        present.sort(key=lambda juror: (not juror.votes, juror.name))
+        heard = [juror for juror in present if juror.name not in out]
+        self.jury = jury
+        self.columns = [juror.name for juror in present]
+        self.voters = [juror.name for juror in present if juror.votes]
+        self.core = [juror.name for juror in heard if juror.core]
+        self.missing = sorted(j.name for j in jury.jurors if j.core and j.name in failed | out)
+        self.thresholds = jury.thresholds_for(kind)
+        self.quorum = self._has_quorum(heard, failed | out)
+        self.undemoted = None
+        if reduced or out:
+            self.undemoted = Sitting(jury, attendance._replace(reduced=frozenset(), out=frozenset()))
+
+        everyone = frozenset(juror.name for juror in heard if juror.votes)
+        fitted = frozenset(juror.name for juror in heard if juror.votes and juror.fitted)
+        trust = dict.fromkeys(reduced, REDUCED_TRUST)
+        trusted = {frozenset(self.core), fitted} - {frozenset()}
+        pools = {names: Pool(jury, self.voters, names, trust) for names in {everyone, *trusted} if names}
+        self.pool = pools.get(everyone)
+        self._trusted = [pools[names] for names in trusted]
+        # Those with a threshold of their own are not held to the jury's when nobody else is there.
+        self._pool_flags = any(j.votes and (j.fitted or j.threshold is None) for j in heard)
+        self._grades = np.array([limit_logit(self.thresholds.suspicious), limit_logit(self.thresholds.malicious)])
+        self._grades -= _ROUNDING
+
+        solo = {panel.providers[0]: panel for panel in jury.panels if len(panel.providers) == 1}
+        self._slopes = np.array([solo[name].slope if name in solo else 1.0 for name in self.columns])
+        self._intercepts = np.array([solo[name].intercept if name in solo else 0.0 for name in self.columns])
+        overrides = [self._override(juror) if juror in heard else (None, Rule.POOL) for juror in present]
+        self._limits = np.array([limit_logit(limit) for limit, _ in overrides])
+        self.overrides = np.array([rule for _, rule in overrides], dtype=np.intp)
+
+        llms = [juror for juror in heard if juror.role == "llm"]
+        enough = sum(juror.fitted and juror.name not in reduced for juror in llms) >= 2
+        may_clear = llms_may_clear and enough and self.quorum and self.core
+        self._clearers = [self.columns.index(juror.name) for juror in llms] if may_clear else []
+
+    def _has_quorum(self, heard: list[Juror], silent: frozenset[str]) -> bool:
+        """Where no core provider had evidence, the other models make up the quorum."""
+        models = [j for j in self.jury.jurors if j.role == "model" and (j in heard or j.name in silent)]
+        called = [juror for juror in models if juror.core] or models
+        return sum(j.weight if j in heard else -j.weight for j in called) > _ROUNDING
+
+    def _override(self, juror: Juror) -> tuple[float | None, Rule]:
+        if not juror.votes:
+            return juror.threshold, Rule.ANOMALY
+        if not juror.fitted:
+            return juror.threshold, Rule.OWN_THRESHOLD
+        return self.jury.disagreement if juror.core and len(self.core) > 1 else None, Rule.DISAGREEMENT
+
+    def rule_on(self, scores: Floats) -> Ruling:
+        ruling = self._weigh(scores)
+        self._apply_overrides(ruling)
+        level, rule = ruling.level, ruling.rule
+        if self._clearers:
+            agreed = (scores[:, self._clearers] < min(0.5, self.thresholds.suspicious)).all(axis=1)
+            cleared = agreed & (level == SUSPICIOUS)
+            level[cleared], rule[cleared] = BENIGN, Rule.CLEARED
+        if self.undemoted:
+            held = (level == BENIGN) & (self.undemoted.rule_on(scores).level > BENIGN)
+            level[held], rule[held] = SUSPICIOUS, Rule.DEMOTION
+        if not (self.quorum and self.core):
+            np.minimum(level, SUSPICIOUS, out=level)
+        if not self.quorum:
+            level[level == BENIGN] = NO_VERDICT
+        return ruling
+
+    def _weigh(self, scores: Floats) -> Ruling:
+        """Pool, calibrate and threshold, between the floor and the ceiling that the fitted providers set."""
+        raw = logit(scores)
+        method, voters = self.jury.method, len(self.voters)
+        opinions = raw[:, :voters] if method == "log_odds" else centred(scores[:, :voters], method)
+        alone = raw * self._slopes + self._intercepts
+        log_odds = self.pool.log_odds(opinions) if self.pool else np.full(len(scores), -np.inf)
+        level = self._grades.searchsorted(log_odds, "right")
+        rule = np.zeros(len(scores), dtype=np.intp)
+        alarm = trusted = log_odds
+        if self._trusted != [self.pool]:
+            trusted = np.full(len(scores), -np.inf)
+            for pool in self._trusted:
+                trusted = np.maximum(trusted, log_odds if pool is self.pool else pool.log_odds(opinions))
+            alarm = np.maximum(log_odds, trusted) if self._pool_flags else trusted
+            pooled = level
+            ceiling = SUSPICIOUS if self._pool_flags else BENIGN
+            level = np.maximum(np.minimum(pooled, ceiling), self._grades.searchsorted(trusted, "right"))
+            rule[level > pooled] = Rule.FLOOR
+            rule[level < pooled] = Rule.CEILING
+        return Ruling(level, rule, opinions, log_odds, alarm, trusted, alone, alone - self._limits)
+
+    def _apply_overrides(self, ruling: Ruling) -> None:
+        past = ruling.excess >= self.thresholds.margin - _ROUNDING
+        if not past.any():
+            return
+        raised = past.any(axis=1) & (ruling.level == BENIGN)
+        ruling.level[raised] = SUSPICIOUS
+        ruling.rule[raised] = self.overrides[ruling.excess[raised].argmax(axis=1)]
+        if self.jury.outliers == "malicious":
+            outlier = past[:, self.overrides == Rule.ANOMALY].any(axis=1) & (ruling.level < MALICIOUS)
+            ruling.level[outlier], ruling.rule[outlier] = MALICIOUS, Rule.ANOMALY
