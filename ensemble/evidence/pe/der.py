@@ -1,0 +1,67 @@
+"""Just enough of ASN.1's encoding (X.690) to walk a signature. Anything ill-formed raises ValueError."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+INTEGER, OCTETS, NULL, OID, UTC_TIME, GENERALIZED_TIME, SEQUENCE, SET = 2, 4, 5, 6, 0x17, 0x18, 0x30, 0x31
+FIELD_0, FIELD_1 = 0xA0, 0xA1
+
+_MAX_CHILDREN = 4096  # far above any real signature, and a bound on the work that a crafted one causes
+_MAX_OPEN_DEPTH = 10
+
+
+class Element(NamedTuple):
+    tag: int
+    content: memoryview
+
+    def expect(self, tag: int) -> "Element":
+        if self.tag != tag:
+            raise ValueError(f"tag {self.tag:#x} where {tag:#x} belongs")
+        return self
+
+    def children(self, tag: int = SEQUENCE) -> list["Element"]:
+        """The elements inside this one, which must have this tag."""
+        content, children, at = self.expect(tag).content, [], 0
+        while at < len(content):
+            child, at = read(content, at)
+            children.append(child)
+            if len(children) > _MAX_CHILDREN:
+                raise ValueError("too many elements")
+        return children
+
+    def only_child(self, tag: int) -> "Element":
+        (child,) = self.children(tag)
+        return child
+
+    def oid(self) -> str:
+        """An object identifier's encoding, in hexadecimal."""
+        return self.expect(OID).content.hex()
+
+    def time(self) -> float:
+        """A UTCTime or GeneralizedTime as seconds since 1970."""
+        text = str(self.content, "ascii")
+        if self.tag == UTC_TIME:
+            text = ("20" if text < "50" else "19") + text
+        else:
+            self.expect(GENERALIZED_TIME)
+        moment = datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def read(data: memoryview, at: int = 0, depth: int = 0) -> tuple[Element, int]:
+    """The element at `at`, and where the next one starts."""
+    tag, length = data[at : at + 2]
+    start = at + 2
+    if length == 0x80:  # an open length: the children run up to two zero bytes
+        if depth == _MAX_OPEN_DEPTH:
+            raise ValueError("nested too deeply")
+        end = start
+        while bytes(data[end : end + 2]) != b"\0\0":
+            _, end = read(data, end, depth + 1)
+        return Element(tag, data[start:end]), end + 2
+    if length > 0x80:
+        start += length - 0x80
+        length = int.from_bytes(data[at + 2 : start])
+    if start + length > len(data):
+        raise ValueError("an element runs past its container")
+    return Element(tag, data[start : start + length]), start + length
