@@ -1,0 +1,1 @@
+"""Training, calibration and evaluation. Nothing on the scan path imports this package."""
