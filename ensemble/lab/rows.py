@@ -28,7 +28,7 @@ class Matrix:
         position = {name: index for index, name in enumerate(self.features)}
         if unknown := [name for name in features if name not in position]:
             raise InputError(f"The data has no feature '{unknown[0]}', which the model needs.")
-        return self.values[np.ix_(rows, np.array([position[name] for name in features]))]
+        return self.values[rows[:, np.newaxis], [position[name] for name in features]]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Bundles: sets of models with their jury and their card."""

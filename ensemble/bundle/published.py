@@ -1,0 +1,103 @@
+"""The published model: found in MALJURY_MODELS or the cache, or else fetched from the Hugging Face hub."""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from ensemble.bundle.manifest import sha256_of
+from ensemble.errors import BundleError, ModelUnavailableError
+from ensemble.settings import Settings
+
+HUB = "https://huggingface.co"
+CONNECT_SECONDS = 3
+STALL_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class PublishedModel:
+    repository: str
+    revision: str
+    file: str
+    sha256: str
+    size: int
+
+    def location(self, settings: Settings) -> Path:
+        """Where the file is, or will be once it is fetched."""
+        return (settings.models or settings.home / "models").expanduser().absolute() / self.file
+
+    def obtain(self, settings: Settings) -> Path:
+        """The path of the file, with its hash checked."""
+        path = self.location(settings)
+        if path.is_file():
+            self._check(path, str(path), "Delete it, and fetch or copy it again.")
+        elif settings.models:
+            raise self._unavailable(f"it is not in MALJURY_MODELS ({settings.models})")
+        elif os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
+            raise self._unavailable("it has not been fetched, and HF_HUB_OFFLINE is set")
+        else:
+            self._fetch(path)
+        return path
+
+    def _fetch(self, path: Path) -> None:
+        """Processes that start together each fetch a copy; whichever is renamed last, the file is whole."""
+        hub = (os.environ.get("HF_ENDPOINT") or HUB).rstrip("/")
+        try:
+            path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # the home holds secrets too
+            path.parent.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fetch-") as scratch:
+                draft = Path(scratch) / self.file
+                with draft.open("wb") as file:
+                    self._stream(hub, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                self._check(
+                    draft, f"The {self.file} that the hub sent", "It was not kept. Check HF_ENDPOINT."
+                )
+                draft.replace(path)
+        except OSError as error:
+            raise self._unavailable(f"it cannot be saved in {path.parent} ({error.strerror})") from None
+
+    def _stream(self, hub: str, file: BinaryIO) -> None:
+        import httpx
+        from rich.console import Console
+        from rich.progress import DownloadColumn, Progress
+
+        url = f"{hub}/{self.repository}/resolve/{self.revision}/{self.file}"
+        timeout = httpx.Timeout(STALL_SECONDS, connect=CONNECT_SECONDS)
+        columns = (*Progress.get_default_columns(), DownloadColumn())
+        bar = Progress(
+            *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        )
+        try:
+            with httpx.stream("GET", url, timeout=timeout, follow_redirects=True) as response, bar:
+                if response.status_code != httpx.codes.OK:
+                    raise self._unavailable(f"{response.url.host} answered HTTP {response.status_code}")
+                task = bar.add_task(f"Fetching {self.file}", total=self.size)
+                for chunk in response.iter_bytes():
+                    bar.advance(task, file.write(chunk))
+                    if file.tell() > self.size:
+                        return  # too long to be right, as its hash will show
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self._unavailable(f"the download failed ({str(error) or type(error).__name__})") from None
+
+    def _check(self, path: Path, subject: str, fix: str) -> None:
+        if (found := sha256_of(path)) != self.sha256:
+            raise BundleError(f"{subject} has the SHA-256 {found}, not the published {self.sha256}. {fix}")
+
+    def _unavailable(self, cause: str) -> ModelUnavailableError:
+        return ModelUnavailableError(
+            f"The published model is not available: {cause}. Run `maljury models fetch` where the hub can be "
+            f"reached, or set MALJURY_MODELS to a folder that holds {self.file} from {HUB}/{self.repository}."
+        )
+
+
+EMBER2024 = PublishedModel(  # Joyce et al., "EMBER2024", KDD 2025; Apache-2.0
+    repository="joyce8/EMBER2024-benchmark-models",
+    revision="e5b945dd90e1a1a1ec0cc07b3a17b52e9ba2d0c2",
+    file="EMBER2024_all.model",
+    sha256="af4ec038685797c586142d177965fe451cac96f424f631aeb66f8d116c161d07",
+    size=3_759_761,
+)
