@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ensemble.bundle.manifest import CARD, MANIFEST, Bundle
+from ensemble.bundle.manifest import CARD, MANIFEST, Bundle, Manifest, read_manifest
 from ensemble.bundle.published import EMBER2024
 from ensemble.errors import BundleError, ModelUnavailableError
 from ensemble.settings import Settings
@@ -13,16 +13,15 @@ NAMES = ("default", "starter")
 
 def load_bundle(name_or_dir: str | Path, settings: Settings) -> Bundle:
     """A shipped bundle, or the one in a folder. The current folder may hold samples, so names come first."""
-    if str(name_or_dir) == "starter":
-        return Bundle.read(SHIPPED / "starter")
     if str(name_or_dir) == "default":
         return read_default(SHIPPED, EMBER2024.obtain(settings))
-    folder = Path(name_or_dir).expanduser()
-    if not name_or_dir or not (folder / MANIFEST).is_file():
-        raise BundleError(
-            f"There is no bundle '{name_or_dir}'. Name {' or '.join(NAMES)}, or a folder with a {MANIFEST}."
-        )
-    return Bundle.read(folder)
+    return Bundle.read(_folder_of(name_or_dir))
+
+
+def describe_bundle(name_or_dir: str | Path) -> tuple[Manifest, str, str]:
+    """A bundle's manifest, id and card, without fetching or checking its models."""
+    folder = _folder_of(name_or_dir)
+    return *read_manifest(folder), (folder / CARD).read_text("utf-8", errors="replace")
 
 
 def load_or_starter(name_or_dir: str | Path, settings: Settings) -> tuple[Bundle, str | None]:
@@ -38,3 +37,14 @@ def read_default(shipped: Path, published: Path) -> Bundle:
     """The default bundle holds no model of its own: it joins the published one with the starter's."""
     borrowed = {path.name: path for path in (shipped / "starter").iterdir() if path.name != CARD}
     return Bundle.read(shipped / "default", borrowed | {EMBER2024.file: published})
+
+
+def _folder_of(name_or_dir: str | Path) -> Path:
+    if str(name_or_dir) in NAMES:
+        return SHIPPED / name_or_dir
+    folder = Path(name_or_dir).expanduser()
+    if not name_or_dir or not (folder / MANIFEST).is_file():
+        raise BundleError(
+            f"There is no bundle '{name_or_dir}'. Name {' or '.join(NAMES)}, or a folder with a {MANIFEST}."
+        )
+    return folder

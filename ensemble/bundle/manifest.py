@@ -41,6 +41,8 @@ class Manifest(BaseModel):
         names = [provider.name for provider in self.providers]
         if not names or len(set(names)) < len(names):
             raise ValueError("it needs at least one provider, and each needs a name of its own")
+        if strangers := {juror.name for juror in self.jury.jurors if juror.role != "llm"} - set(names):
+            raise ValueError(f"the jury seats {min(strangers)}, which is not a provider")
         if CARD not in self.files or MANIFEST in self.files:
             raise ValueError(f"`files` must list {CARD}, and not {MANIFEST}")
         for provider in self.providers:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -21,14 +22,19 @@ class Matrix:
     features: tuple[str, ...]
     values: NDArray[np.float32]
 
-    def select(self, rows: Index, features: Sequence[str] | None) -> NDArray[np.float32]:
+    def select(self, rows: Index, features: tuple[str, ...] | None) -> NDArray[np.float32]:
         """A copy of those rows, with those features in that order."""
-        if features is None:
+        if features is None or features == self.features:
             return self.values[rows]
-        position = {name: index for index, name in enumerate(self.features)}
-        if unknown := [name for name in features if name not in position]:
-            raise InputError(f"The data has no feature '{unknown[0]}', which the model needs.")
-        return self.values[rows[:, np.newaxis], [position[name] for name in features]]
+        return self.values[rows[:, np.newaxis], _positions(self.features, features)]
+
+
+@lru_cache
+def _positions(offered: tuple[str, ...], wanted: tuple[str, ...]) -> Index:
+    position = {name: index for index, name in enumerate(offered)}
+    if unknown := [name for name in wanted if name not in position]:
+        raise InputError(f"The data has no feature '{unknown[0]}', which the model needs.")
+    return np.array([position[name] for name in wanted])
 
 
 @dataclass(frozen=True)

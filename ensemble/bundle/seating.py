@@ -1,0 +1,29 @@
+"""From a bundle's list of providers to providers that can be asked."""
+
+from collections.abc import Mapping
+
+from ensemble.bundle.manifest import Bundle
+from ensemble.providers.base import Provider
+from ensemble.providers.engine import Engine, LocalEngine, TreeProvider
+from ensemble.providers.own import OutsideProvider, PluginProvider
+from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
+from ensemble.settings import Settings
+
+
+def local_engine(bundle: Bundle, name: TreeEngineName) -> LocalEngine:
+    specs = (spec for spec in bundle.manifest.providers if spec.engine == name)
+    return LocalEngine(name, bundle.id, {spec.name: bundle.path_of(spec.file) for spec in specs if spec.file})
+
+
+def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine] | None = None) -> list[Provider]:
+    """The tree models run in `engines`, or else in this process."""
+    engines = engines or {name: local_engine(bundle, name) for name in TREE_ENGINES}
+    providers: list[Provider] = []
+    for spec in bundle.manifest.providers:
+        if spec.engine in engines:
+            providers.append(TreeProvider(spec, bundle.id, engines[spec.engine]))
+        elif spec.engine == "python":
+            providers.append(PluginProvider(spec, settings.runner_timeout))
+        elif spec.engine == "outside":
+            providers.append(OutsideProvider(spec))
+    return providers
