@@ -1,6 +1,7 @@
 """The EMBER v3 record of a file: what the EMBER2024 data set holds for each of its samples."""
 
 import hashlib
+import struct
 from functools import lru_cache
 
 import pefile
@@ -33,6 +34,17 @@ def extract(data: bytes) -> Record:
     return record_of(data, pe, hashlib.sha256(data).hexdigest())
 
 
+def warm_up() -> None:
+    """Load every kernel, or compile it, so that no file has to wait for one."""
+    dos = b"MZ".ljust(0x3C, b"\0") + (0x40).to_bytes(4, "little")
+    coff = struct.pack("<4sH14xHH", b"PE", pefile.MACHINE_TYPE["IMAGE_FILE_MACHINE_AMD64"], 240, 0)
+    # Every directory is an empty table, in the zeros after the headers.
+    optional = (
+        struct.pack("<H106xI", pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS, 16) + struct.pack("<II", 512, 0) * 16
+    )
+    extract((dos + coff + optional).ljust(1024, b"\0"))
+
+
 def record_of(data: bytes, pe: Image | None, sha256: str) -> Record:
     """The record of a file that is already hashed, and parsed by `parse`."""
     counts = pe.counts if pe else ByteCounts(data)
@@ -49,7 +61,7 @@ def record_of(data: bytes, pe: Image | None, sha256: str) -> Record:
         "strings": string_features(data),
         "header": _header(pe) if pe else {},
         "section": _layout(pe, len(data)) if pe else {},
-        "imports": pe.imports if pe else {},
+        "imports": dict(pe.libraries) if pe else {},
         "exports": pe.exports if pe else [],
         "datadirectories": _directories(pe) if pe else [],
         "richheader": pe.rich_values if pe else [],
@@ -125,7 +137,7 @@ def _entry_section(pe: Image) -> str:
 
 def _directories(pe: Image) -> list[Record]:
     return [
-        {"has_relocs": int(pe.has_relocs()), "has_dynamic_relocs": int(pe.has_dynamic_relocs())},
+        {"has_relocs": int(pe.relocatable), "has_dynamic_relocs": int(pe.dynamic_relocations)},
         *(
             {"name": name, "size": directory.Size, "virtual_address": directory.VirtualAddress}
             for name, directory in zip(ember.DIRECTORIES, pe.OPTIONAL_HEADER.DATA_DIRECTORY, strict=False)

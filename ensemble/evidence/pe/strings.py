@@ -13,6 +13,7 @@ from ensemble.evidence.pe.format import STRING_PATTERNS, Record
 from ensemble.evidence.pe.jit import helper, kernel, signed, unsigned
 
 _SHORTEST = 5
+_BLOCK = 32
 _WALLET_LENGTH = 26
 _KEYS = [pattern.key for pattern in STRING_PATTERNS]
 _SHAPES = ("ipv4_addr", "ipv6_addr", "mac_addr", "email_addr", "btc_wallet", "file_path")
@@ -132,6 +133,8 @@ def _scan(data: bytes, characters: NDArray[np.int64], matches: NDArray[np.int64]
 @helper
 def _next_string(data: bytes, start: int) -> tuple[int, int]:
     """The bounds of the first string from `start` on, or an empty range."""
+    while start + _BLOCK + _SHORTEST <= len(data) and not _starts_in_block(data, start):
+        start += _BLOCK
     run = 0
     for at in range(start, len(data)):
         # Without a branch: in machine code, printable bytes come and go too randomly to predict.
@@ -142,6 +145,19 @@ def _next_string(data: bytes, start: int) -> tuple[int, int]:
                 end += 1
             return at + 1 - _SHORTEST, end
     return len(data), len(data)
+
+
+@helper
+def _starts_in_block(data: bytes, start: int) -> bool:
+    """Whether any string starts in the next block. The compiler tests all its places at once."""
+    found = False
+    for offset in range(_BLOCK):
+        printable = True
+        for letter in range(_SHORTEST):
+            byte = data[unsigned(start + offset + letter)]
+            printable &= (byte >= 0x20) & (byte < 0x80)
+        found |= printable
+    return found
 
 
 @helper
