@@ -1,9 +1,10 @@
 """The decision, for one sample and for a batch. Both apply the same `Sitting`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -59,6 +60,11 @@ class Decisions:
     uncertainty: Floats
     weights: Floats
     contributions: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], order: Integers) -> Self:
+        """The parts' rows one after another, and then taken in `order`."""
+        return cls(*(np.concatenate([getattr(part, f.name) for part in parts])[order] for f in fields(cls)))
 
     @property
     def flagged(self) -> Flags:

@@ -139,14 +139,18 @@ class Jury(Stored):
         guests = list({juror.name: juror for juror in jurors if juror.name not in self.names}.values())
         if not guests:
             return self
-        everyone = [*self.jurors, *guests]
-        seated = sum(prior_weight(juror, self.jurors) for juror in self.jurors)
-        scale = sum(juror.weight for juror in self.jurors if juror.votes) / seated if seated else 1.0
-        seats = (g.replace(fitted=False, weight=scale * prior_weight(g, everyone)) for g in guests)
-        return self.replace(jurors=(*self.jurors, *seats))
+        unweighted = (guest.replace(fitted=False, weight=0.0) for guest in guests)
+        return self.replace(jurors=with_prior_weights([*self.jurors, *unweighted]))
 
 
-def prior_weight(juror: Juror, jurors: Sequence[Juror]) -> float:
+def with_prior_weights(jurors: Sequence[Juror]) -> tuple[Juror, ...]:
+    """Give each voter without a weight its prior, on the scale of those that have one."""
+    seated = [juror for juror in jurors if juror.votes and juror.weight]
+    scale = sum(j.weight for j in seated) / sum(_prior(j, seated) for j in seated) if seated else 1.0
+    return tuple(j if j in seated else j.replace(weight=scale * _prior(j, jurors)) for j in jurors)
+
+
+def _prior(juror: Juror, jurors: Sequence[Juror]) -> float:
     """A model's even share of its domain's prior, among `jurors`."""
     if juror.role != "model":
         return LLM_PRIOR if juror.role == "llm" else 0.0

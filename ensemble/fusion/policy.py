@@ -83,7 +83,9 @@ class Sitting:
         self._trusted = [pools[names] for names in trusted]
         # Those with a threshold of their own are not held to the jury's when nobody else is there.
         self._pool_flags = any(j.votes and (j.fitted or j.threshold is None) for j in heard)
-        self._grades = np.array([limit_logit(self.thresholds.suspicious), limit_logit(self.thresholds.malicious)])
+        self._grades = np.array(
+            [limit_logit(self.thresholds.suspicious), limit_logit(self.thresholds.malicious)]
+        )
         self._grades -= _ROUNDING
 
         solo = {panel.providers[0]: panel for panel in jury.panels if len(panel.providers) == 1}

@@ -1,0 +1,64 @@
+"""Limits from clean files, with a distribution-free bound on the false positives that they let through."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ensemble.fusion.decide import Decisions
+from ensemble.fusion.jury import Thresholds
+from ensemble.fusion.odds import Flags, Floats, limit_at, limit_logit
+
+CONFIDENCE = 0.95
+_CLEARANCE = 1e-6  # in log-odds: puts a limit just above a score and all that tie with it
+
+
+def files_needed(budget: float, confidence: float = CONFIDENCE) -> int:
+    """The least n with (1 - budget)^n <= 1 - confidence."""
+    return math.ceil(math.log(1 - confidence) / math.log1p(-budget))
+
+
+def allowed_alarms(files: int, budget: float, confidence: float = CONFIDENCE) -> int:
+    """The greatest k with P(Binomial(files, budget) <= k) <= 1 - confidence, or 0 if files are too few."""
+    return max(int((special.bdtr(np.arange(files), files, budget) <= 1 - confidence).sum()) - 1, 0)
+
+
+def proven_rate(files: int, budget: float, confidence: float = CONFIDENCE) -> float:
+    """The false-positive rate that `within_budget` guarantees: a quantile of Beta(k + 1, files - k)."""
+    alarms = allowed_alarms(files, budget, confidence)
+    return float(special.betaincinv(alarms + 1, files - alarms, confidence))
+
+
+def just_above(log_odds: Floats, alarms: int) -> float:
+    """The lowest log-odds that at most `alarms` of these reach."""
+    return float(np.sort(log_odds)[-1 - alarms]) + _CLEARANCE
+
+
+def within_budget(
+    decisions: Decisions,
+    clean: Flags,
+    thresholds: Thresholds,
+    budget: float,
+    confidence: float = CONFIDENCE,
+    *,
+    may_lower: bool = False,
+) -> Thresholds:
+    """Thresholds at which, with this confidence, at most `budget` of files like the `clean` ones are flagged.
+
+    The suspicious threshold and every override's limit rise by one margin, so that a single order statistic
+    bounds the whole verdict (Vovk, "Conditional validity of inductive conformal predictors"). Malicious
+    starts above all but a tenth as many clean files.
+    """
+    alarm, excess = decisions.alarm[clean], decisions.excess[clean] - thresholds.margin
+    start = limit_logit(min(thresholds.suspicious, 1 - 1e-15))
+    needed = np.maximum(alarm - start, np.where(excess > -_CLEARANCE, np.maximum(excess, 0), -np.inf))
+    margin = just_above(needed, allowed_alarms(len(alarm), budget, confidence))
+    if not (may_lower and math.isfinite(margin)):
+        margin = max(margin, 0.0)
+    suspicious = limit_at(start + margin) if margin else thresholds.suspicious
+    rare = limit_at(just_above(alarm, allowed_alarms(len(alarm), budget / 10, confidence)))
+    return Thresholds(
+        suspicious=suspicious,
+        malicious=max(thresholds.malicious, suspicious, rare),
+        margin=thresholds.margin + max(margin, 0.0),
+    )
