@@ -47,7 +47,7 @@ def parse_time(cell: str) -> float:
     text = cell.strip()
     if text.casefold() in BLANKS:
         return math.nan
-    if re.fullmatch(r"\d+(\.\d+)?", text):
+    if re.fullmatch(r"\d+(\.\d+)?", text) and not re.fullmatch(r"(19|20)\d{6}", text):
         return float(text)
     try:
         moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))

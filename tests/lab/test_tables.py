@@ -1,0 +1,110 @@
+import gzip
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ensemble.errors import InputError
+from ensemble.lab import tables
+from ensemble.lab.cells import parse_number, parse_time
+from ensemble.lab.tables import read_scores, require_both_classes
+
+CLEAN = "name,av,edr,label\ncafé,0.25,,0\nb,0.5,1,1\nc,7e-08,0.75,1\n"
+SCORES = [[0.25, np.nan], [0.5, 1], [7e-08, 0.75]]
+
+
+def read(tmp_path, content, name="scores.csv", **options):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_scores(path, **options)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16 and tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "title": "Scores of May,,,\nExported, by us\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\nb", "\n\n,,,\n  \nb") + "\n\n",
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "spaces and case": CLEAN.replace(",", " , ").replace("label", "LABEL"),
+    "words": CLEAN.replace(",,0\n", ",N/A,Benign\n").replace(",1\n", ",TRUE\n").replace("0.5", "50%"),
+    "row numbers": "".join(f"{index or ''},{line}\n" for index, line in enumerate(CLEAN.splitlines())),
+    "joined files": CLEAN.replace("\nb", "\nname,av,edr,label\nb"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
+    table = read(tmp_path, FORMS[form])
+    assert table.providers == ("av", "edr")
+    np.testing.assert_array_equal(table.scores, SCORES)
+    assert table.labels.tolist() == [0, 1, 1]
+
+
+def test_gzip_and_parquet(tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz").scores, SCORES)
+    columns = {"av": [0.25, 0.5, 7e-08], "edr": [None, "1", "0.75"], "Label": [False, True, True]}
+    pq.write_table(pa.table(columns | {"note": list("abc")}), tmp_path / "table")
+    table = read_scores(tmp_path / "table")
+    np.testing.assert_array_equal(table.scores, SCORES)
+    assert table.labels.tolist() == [0, 1, 1]
+
+
+def test_rows_keep_their_order_and_numbers_across_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_CELLS", 8)
+    table = read(tmp_path, "Title\nav,label\n" + "".join(f"{row / 100},1\n\n" for row in range(20)))
+    assert table.scores[:, 0].tolist() == [row / 100 for row in range(20)]
+    assert table.rows.tolist() == list(range(3, 43, 2))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("1,1\n", "1,2\n"), "row 3, column 'label': '2' is not a label"),
+        (CLEAN.replace("1,1\n", "1,\n"), "row 3, column 'label': the label is empty"),
+        (CLEAN.replace("0.75", "1.5"), "row 4, column 'edr': the score 1.5 is outside 0 to 1"),
+        (CLEAN.replace("0.75", "inf"), "row 4, column 'edr': the score inf is outside"),
+        (CLEAN.replace("0.5", "high"), "row 3, column 'av': 'high' is not a number"),
+        (CLEAN.replace("0.5", '"1,000"'), "row 3, column 'av': '1,000' may be a fraction or thousands"),
+        (CLEAN + "d,0.1", "row 5: it has 2 cells, the header 4"),
+        (CLEAN.replace("label", "class"), "no column 'label'. Name the label column with --label"),
+        (CLEAN.replace("edr", "av"), "2 columns named 'av'"),
+        ("name,label\na,1\n", "no column of scores"),
+        ("av,label\n", "a header but no rows"),
+        ("", "no table"),
+        (b"PK\3\4" + bytes(99), "Save a workbook as CSV"),
+        (b"PAR1 cut short", "Cannot read"),
+    ],
+)
+def test_a_fault_is_named_with_its_row(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_named_providers_are_matched_in_any_case(tmp_path):
+    assert read(tmp_path, CLEAN, providers=["EDR", "absent"]).providers == ("EDR",)
+
+
+def test_one_class_is_refused():
+    require_both_classes(np.array([0, 1]), "t.csv")
+    with pytest.raises(InputError, match=r"All 2 rows of t\.csv are malicious"):
+        require_both_classes(np.array([1, 1]), "t.csv")
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.floats(allow_nan=False))
+def test_any_number_survives_either_decimal_mark(value):
+    assert parse_number(repr(value)) == value
+    assert parse_number(repr(value).replace(".", ","), decimal_comma=True) == value
+
+
+def test_dates_must_be_unambiguous():
+    forms = ("2024-01-02", "2024/01/02", "20240102", "2024-01-02T01:00+01:00", "1704153600")
+    assert set(map(parse_time, forms)) == {1704153600}
+    with pytest.raises(ValueError, match="2024-01-31"):
+        parse_time("01/02/2024")
