@@ -1,17 +1,36 @@
 """The one settings object: `MALJURY_*` variables first, then `maljury.toml`, then these defaults."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    HttpUrl,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from ensemble.errors import SettingsError
 from ensemble.home import default_home
 
 MIB = 2**20
+
+T = TypeVar("T")
+Listed = Annotated[
+    tuple[T, ...],
+    NoDecode,
+    BeforeValidator(lambda value: re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value),
+]
+"""A TOML array, or text such as `a, b`."""
 
 
 class Settings(BaseSettings):
@@ -26,10 +45,47 @@ class Settings(BaseSettings):
 
     jobs: PositiveInt | None = Field(None, description="Processes that parse files; one per CPU if unset.")
     max_file_size: ByteSize = Field(ByteSize(256 * MIB), gt=0, description="The largest file to scan.")
+    max_evidence_size: ByteSize = Field(
+        ByteSize(1024 * MIB), gt=0, description="The largest sandbox report or memory output, unpacked."
+    )
     parse_timeout: PositiveFloat = Field(60, description="Seconds that parsing one file may take.")
     parse_memory: ByteSize = Field(ByteSize(3072 * MIB), gt=0, description="Memory per parsing process.")
 
+    max_archive_depth: PositiveInt = Field(6, description="Archives inside archives, the outermost included.")
+    max_archive_members: PositiveInt = Field(5000, description="Files in an archive, nested ones included.")
+    max_archive_size: ByteSize = Field(
+        ByteSize(512 * MIB), gt=0, description="What an archive may expand to, nested ones included."
+    )
+
+    database_url: SecretStr | None = Field(None, description="PostgreSQL's URL; SQLite in `home` if unset.")
+    retention_days: PositiveInt | None = Field(None, description="Delete reports older than this.")
+    webhook_urls: Listed[HttpUrl] = Field((), description="Where flagged files' reports are posted.")
+    webhook_secret: SecretStr | None = Field(None, description="Signs webhooks; needed if there are any.")
+
+    llm: Listed[Annotated[Literal["openai", "anthropic", "gemini"], BeforeValidator(str.lower)]] = Field(
+        (), description="The LLM vendors to switch on."
+    )
+    openai_model: str = Field("gpt-6-luna", description="Or the model of a compatible server.")
+    anthropic_model: str = Field("claude-haiku-5-5", description="Anthropic's model.")
+    gemini_model: str = Field("gemini-3.8-flash", description="Google's model.")
+    llm_when: Literal["suspicious", "always"] = Field(
+        "suspicious", description="Which files LLMs are asked about."
+    )
+    llm_vendors_per_file: Literal["all", "one"] = Field("all", description="`one` takes turns, by weight.")
+    llm_may_clear: bool = Field(False, description="Let two or more fitted LLMs clear a suspicious file.")
+    llm_deadline: PositiveFloat = Field(
+        20, description="Seconds from a scan's start until LLMs are given up."
+    )
+    llm_concurrency: PositiveInt = Field(8, description="Calls under way per vendor.")
+    llm_daily_tokens: PositiveInt = Field(2_000_000, description="The budget of all vendors, per UTC day.")
+    llm_prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(
+        {}, description="Per vendor, the price of a million input and of a million output tokens."
+    )
+
     layout: Literal["split", "compact"] = Field("split", description="A process per runner, or all in one.")
+    runner_url: str | None = Field(
+        None, description="Where runners that are served apart answer, such as http://maljury-{runner}:3000."
+    )
     api_key: SecretStr | None = Field(None, description="The service's key; made on first start if unset.")
     max_bytes_in_flight: ByteSize = Field(
         ByteSize(512 * MIB), gt=0, description="Uploads held at once; more get 429."

@@ -8,6 +8,10 @@ from pathlib import Path
 import pip
 import pytest
 
+from ensemble import Scanner, Settings
+from ensemble.evidence.pool import Pool
+from tests.servers import serving
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -51,3 +55,29 @@ def corpus(test_data):
     if not folder.exists():
         subprocess.run([sys.executable, test_data / "corpus" / "build", folder], check=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def pool():
+    with Pool(Settings(jobs=2)) as workers:
+        yield workers
+
+
+@pytest.fixture(scope="session")
+def starter(tmp_path_factory):
+    """A scanner with the starter bundle and no store."""
+    settings = Settings(home=tmp_path_factory.mktemp("starter"), jobs=2)
+    with Scanner("starter", settings=settings, remember=False) as scanner:
+        yield scanner
+
+
+@pytest.fixture(scope="session")
+def compact(tmp_path_factory):
+    """`maljury serve` with the starter, started in a folder that holds modules it must not import."""
+    folder = tmp_path_factory.mktemp("samples")
+    for module in ("service", "bentoml", "numpy", "runners", "ensemble"):
+        (folder / f"{module}.py").write_text("raise SystemExit('imported from the current folder')")
+    with serving(
+        tmp_path_factory.mktemp("compact"), cwd=folder, max_file_size=2**21, upload_timeout=2
+    ) as server:
+        yield server

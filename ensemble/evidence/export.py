@@ -1,0 +1,26 @@
+"""A file's features as one JSON line, made in a pool worker."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+import orjson
+
+from ensemble.errors import SampleError
+from ensemble.evidence import filetype
+from ensemble.samples import name_of, read_sample
+
+
+def features_line(path: Path, form: Literal["record", "vector"], limit: int) -> bytes:
+    from ensemble.evidence.pe.parse import parse
+    from ensemble.evidence.pe.record import record_of
+    from ensemble.evidence.pe.vector import vectorize
+
+    data = read_sample(path, limit)
+    if (file_type := filetype.identify(data)) != filetype.PE:
+        raise SampleError(f"It is {file_type.description}, not a PE file.", "unsupported")
+    sha256 = hashlib.sha256(data).hexdigest()
+    record = record_of(data, parse(data), sha256)
+    features = record if form == "record" else {"sha256": sha256, "vector": vectorize(record)}
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    return orjson.dumps({"path": name_of(path), **features}, option=options)

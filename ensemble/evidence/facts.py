@@ -1,0 +1,36 @@
+"""What an analyst pivots on."""
+
+from typing import Any
+
+import pefile
+
+from ensemble.evidence.pe.parse import import_hash, version_info
+from ensemble.report import Facts, Kind, Section
+
+NATIVE_SUBSYSTEM = 1
+SECTIONS_SHOWN = 96
+_ACCESS = {"MEM_READ": "r", "MEM_WRITE": "w", "MEM_EXECUTE": "x"}
+
+
+def facts_of(data: bytes, pe: pefile.PE, record: dict[str, Any]) -> Facts:
+    return Facts(
+        kind=_kind(pe, record),
+        import_hash=import_hash(pe),
+        version=version_info(pe),
+        sections=[
+            Section(
+                name=section["name"],
+                size=section["size"],
+                entropy=round(section["entropy"], 3),
+                access="".join(letter if flag in section["props"] else "-" for flag, letter in _ACCESS.items()),
+            )
+            for section in record["section"]["sections"][:SECTIONS_SHOWN]
+        ],
+    )
+
+
+def _kind(pe: pefile.PE, record: dict[str, Any]) -> Kind:
+    links_kernel = any(library.lower().endswith((".sys", "ntoskrnl.exe", "hal.dll")) for library in record["imports"])
+    if pe.OPTIONAL_HEADER.Subsystem == NATIVE_SUBSYSTEM and links_kernel:
+        return "driver"
+    return "DLL" if pe.FILE_HEADER.Characteristics & pefile.IMAGE_CHARACTERISTICS["IMAGE_FILE_DLL"] else "EXE"

@@ -1,0 +1,100 @@
+"""What a file is, from a few of its bytes and never from its name."""
+
+import re
+from typing import NamedTuple
+
+
+class FileType(NamedTuple):
+    name: str
+    """The report's `file_type`."""
+    description: str
+
+
+PE = FileType("pe", "a Windows program")
+CUT_SHORT = FileType("truncated", "the start of a program, truncated before its PE header")
+OFFICE = FileType("office", "an Office document")
+TEXT = FileType("text", "text or a script")
+ZIP = FileType("zip", "a zip archive")
+SEVEN_ZIP = FileType("7z", "a 7z archive")
+TAR = FileType("tar", "a tar archive")
+GZIP = FileType("gzip", "a gzip archive")
+RAR = FileType("rar", "a RAR archive")
+CAB = FileType("cab", "a cabinet archive")
+XZ = FileType("xz", "an xz archive")
+BZIP2 = FileType("bzip2", "a bzip2 archive")
+ZSTD = FileType("zstd", "a Zstandard archive")
+ISO = FileType("iso", "an ISO disc image")
+DISK = FileType("disk", "a virtual disk")
+
+CONTAINERS = frozenset({ZIP, SEVEN_ZIP, TAR, GZIP, RAR, CAB, XZ, BZIP2, ZSTD, ISO, DISK})
+"""The types that hold other files, whether or not they can be unpacked."""
+
+_ARCHIVES = {
+    ZIP: (b"PK\3\4", b"PK\5\6", b"PK\7\x08", b"PK00PK"),
+    SEVEN_ZIP: (b"7z\xbc\xaf\x27\x1c",),
+    GZIP: (b"\x1f\x8b\x08",),
+}
+_OTHERS = {
+    RAR: (b"Rar!\x1a\x07",),
+    CAB: (b"MSCF\0\0\0\0",),
+    XZ: (b"\xfd7zXZ\0",),
+    BZIP2: tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)),
+    ZSTD: (b"\x28\xb5\x2f\xfd",),
+    DISK: (b"conectix", b"vhdxfile", b"KDMV"),
+    OFFICE: (b"{\\rt", b"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d"),  # RTF, OneNote
+    FileType("office", "an Office document or MSI installer"): (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",),
+    FileType("shortcut", "a Windows shortcut"): (b"L\0\0\0\x01\x14\x02\0",),
+    FileType("pdf", "a PDF document"): (b"%PDF-",),
+    FileType("chm", "a compiled help file"): (b"ITSF\3\0\0\0",),
+    FileType("image", "an image"): (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"),
+    FileType("elf", "a Linux program"): (b"\x7fELF",),
+    FileType("macho", "a macOS program"): (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe"),
+    FileType("script", "a script"): (b"#!",),
+}
+_FIRST_VOLUME_DESCRIPTOR = 0x8001
+_DOS_HEADER = 64
+_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|script|hta:)", re.IGNORECASE)
+_LETTER = rb"[^\x00-\x08\x0e-\x19\x1c-\x1f]"
+# A byte order mark, 8-bit text, or Latin UTF-16 in either order.
+_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|%b+\Z|(?:%b\0){4,}\Z|(?:\0%b){4,}\Z" % (_LETTER, _LETTER, _LETTER))
+_TAR_CHECKSUM = re.compile(rb" *([0-7]+)[ \0]")
+
+
+def identify(data: bytes) -> FileType:
+    if not data:
+        return FileType("empty", "an empty file")
+    header = int.from_bytes(data[60:_DOS_HEADER], "little")
+    if data.startswith(b"MZ") and len(data) >= _DOS_HEADER and data.startswith(b"PE\0\0", header):
+        return PE
+    if known := _by_signature(data):
+        return known
+    if _HTML.match(data, 0, 1024):
+        return FileType("html", "a web page")
+    if _TEXT.match(data, 0, 1024):
+        return TEXT
+    if data.startswith(b"MZ"):
+        cut_short = len(data) < max(_DOS_HEADER, header + 4)
+        return CUT_SHORT if cut_short else FileType("dos", "a DOS program, or has a damaged PE signature")
+    return FileType("unknown", "of an unknown type")
+
+
+def _by_signature(data: bytes) -> FileType | None:
+    if archive := _by_prefix(data, _ARCHIVES):
+        return archive
+    if _is_tar(data):  # It starts with a member's name, which may look like any prefix.
+        return TAR
+    if data.startswith((b"CD001", b"BEA01"), _FIRST_VOLUME_DESCRIPTOR):  # ISO 9660, UDF
+        return ISO
+    if data[-512:].startswith(b"conectix"):  # A fixed VHD has only a footer.
+        return DISK
+    return _by_prefix(data, _OTHERS)
+
+
+def _by_prefix(data: bytes, prefixes: dict[FileType, tuple[bytes, ...]]) -> FileType | None:
+    return next((file_type for file_type, starts in prefixes.items() if data.startswith(starts)), None)
+
+
+def _is_tar(data: bytes) -> bool:
+    """Old tar headers have no signature, but all hold their own sum, with that field counted as spaces."""
+    field = _TAR_CHECKSUM.match(data, 148, 156)
+    return field is not None and int(field[1], 8) == sum(data[:148] + b" " * 8 + data[156:512])

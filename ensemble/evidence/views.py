@@ -1,0 +1,62 @@
+"""What providers are shown: the evidence about one sample, as named views."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemble.evidence.pe import meaning
+from ensemble.evidence.pe.vector import FEATURES
+from ensemble.report import Facts
+
+Vector = NDArray[np.float32]
+Features = tuple[str, ...] | None
+"""The columns that a model was trained on, in its order. None stands for all of the view's own."""
+
+
+class View(Protocol):
+    """One way to look at a sample: numbers for a model, and words for what the model saw in them."""
+
+    def row(self, features: Features) -> Vector:
+        """The values of those features; NaN is a missing value."""
+
+    def topics(self, features: Features, attribution: Vector) -> dict[str, float]:
+        """Attributions summed by meaning. A key is a clause about this sample: "It is not signed"."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known of one sample. A provider whose view is absent has no evidence."""
+
+    sha256: str | None
+    data: bytes | None = None
+    facts: Facts | None = None
+    views: Mapping[str, View] = field(default_factory=dict)
+    scores: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EmberView:
+    """The view `ember`: the EMBER v3 record and its vector."""
+
+    record: dict[str, Any]
+    vector: Vector
+
+    def row(self, features: Features) -> Vector:
+        return self.vector[_ember_columns(features)]
+
+    def topics(self, features: Features, attribution: Vector) -> dict[str, float]:
+        whole = np.zeros_like(self.vector)
+        whole[_ember_columns(features)] = attribution
+        return meaning.topics(self.record, whole)
+
+
+@lru_cache
+def _ember_columns(features: Features) -> slice | NDArray[np.intp]:
+    if features is None:
+        return slice(None)
+    position = {name: index for index, name in enumerate(FEATURES)}
+    return np.array([position[name] for name in features])

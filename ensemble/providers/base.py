@@ -1,0 +1,45 @@
+"""The one interface behind which every provider stands."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from ensemble.evidence.views import Evidence
+from ensemble.fusion.opinion import Opinion
+from ensemble.providers.spec import ProviderSpec
+
+log = logging.getLogger("maljury")
+
+
+class Provider(ABC):
+    def __init__(self, spec: ProviderSpec) -> None:
+        self.spec = spec
+        self.name = spec.name
+
+    def applies(self, evidence: Evidence) -> bool:
+        """Whether there is anything here for this provider to judge."""
+        return self.spec.view in evidence.views
+
+    @abstractmethod
+    async def opine(self, evidence: Evidence) -> Opinion: ...
+
+    async def explain(self, evidence: Evidence) -> dict[str, float]:
+        """Clauses about the sample, each with its pull towards malware."""
+        return {}
+
+    async def ask(self, evidence: Evidence) -> Opinion:
+        """`opine`, timed, and with any exception turned into a failed opinion."""
+        began = time.perf_counter()
+        try:
+            opinion = await self.opine(evidence)
+        except Exception as error:
+            cause = "It did not answer in time." if isinstance(error, asyncio.TimeoutError) else _cause(error)
+            log.warning("provider %s failed: %r", self.name, error)
+            opinion = Opinion(self.name, "failed", detail=cause)
+        return replace(opinion, latency_ms=round((time.perf_counter() - began) * 1000, 3))
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error)[:200]}"

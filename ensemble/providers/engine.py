@@ -1,0 +1,118 @@
+"""An engine runs batches of rows through one kind of tree model, here or in a runner."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from ensemble.errors import MaljuryError
+from ensemble.evidence.views import Evidence, Vector
+from ensemble.fusion.opinion import Opinion
+from ensemble.providers.base import Provider
+from ensemble.providers.spec import ProviderSpec, TreeEngineName
+from ensemble.providers.trees import TreeModel
+
+
+class Row(BaseModel):
+    """One sample for one provider. The values are base64 of float32, so that NaN survives JSON."""
+
+    provider: str
+    bundle: str
+    values: str
+
+    @classmethod
+    def of(cls, provider: str, bundle: str, vector: Vector) -> Self:
+        values = base64.b64encode(vector.astype("<f4").tobytes()).decode()
+        return cls(provider=provider, bundle=bundle, values=values)
+
+    def vector(self) -> Vector:
+        return np.frombuffer(base64.b64decode(self.values), "<f4")
+
+
+class Answer(BaseModel):
+    """A failure is data, because an exception would fail the rest of the batch and lose its message."""
+
+    values: list[float] = []
+    failure: str | None = None
+
+    def unwrap(self) -> list[float]:
+        if self.failure is not None:
+            raise MaljuryError(self.failure)
+        return self.values
+
+
+class Engine(Protocol):
+    async def score(self, rows: list[Row]) -> list[Answer]:
+        """Per row, its probability, or one per class."""
+
+    async def attribute(self, row: Row) -> Answer:
+        """Each feature's part in the row's score."""
+
+
+class LocalEngine:
+    """Holds one bundle's models of one kind. Each is loaded when it is first needed."""
+
+    def __init__(self, name: TreeEngineName, bundle: str, files: Mapping[str, Path]) -> None:
+        self._bundle, self._files = bundle, files
+        self._load = cache(lambda provider: TreeModel(name, files[provider]))
+
+    def load_all(self) -> None:
+        for provider in self._files:
+            self._load(provider)
+
+    async def score(self, rows: list[Row]) -> list[Answer]:
+        batches: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for index, row in enumerate(rows):
+            batches[row.provider, row.bundle].append(index)
+        answers: dict[int, Answer] = {}
+        for indexes in batches.values():
+            answers.update(zip(indexes, self._score([rows[index] for index in indexes]), strict=True))
+        return [answers[index] for index in range(len(rows))]
+
+    async def attribute(self, row: Row) -> Answer:
+        try:
+            return Answer(values=self._model(row).attribute(row.vector()).tolist())
+        except Exception as error:
+            return Answer(failure=str(error))
+
+    def _score(self, rows: Sequence[Row]) -> list[Answer]:
+        try:
+            scores = self._model(rows[0]).predict(np.stack([row.vector() for row in rows]))
+        except Exception as error:
+            if len(rows) > 1:  # a bad row fails alone
+                return [self._score([row])[0] for row in rows]
+            return [Answer(failure=str(error))]
+        return [Answer(values=values) for values in scores.reshape(len(rows), -1).tolist()]
+
+    def _model(self, row: Row) -> TreeModel:
+        if row.bundle != self._bundle:
+            raise MaljuryError(f"The runner holds the bundle {self._bundle}, not {row.bundle}.")
+        if row.provider not in self._files:
+            raise MaljuryError(f"The runner holds no model named {row.provider}.")
+        return self._load(row.provider)
+
+
+class TreeProvider(Provider):
+    def __init__(self, spec: ProviderSpec, bundle: str, engine: Engine) -> None:
+        super().__init__(spec)
+        self._bundle, self._engine = bundle, engine
+
+    async def scores(self, evidence: Evidence) -> list[float]:
+        [answer] = await self._engine.score([self._row(evidence)])
+        return answer.unwrap()
+
+    async def opine(self, evidence: Evidence) -> Opinion:
+        [probability] = await self.scores(evidence)
+        return Opinion(self.name, probability=probability)
+
+    async def explain(self, evidence: Evidence) -> dict[str, float]:
+        attribution = np.array((await self._engine.attribute(self._row(evidence))).unwrap(), np.float32)
+        return evidence.views[str(self.spec.view)].topics(self.spec.features, attribution)
+
+    def _row(self, evidence: Evidence) -> Row:
+        return Row.of(self.name, self._bundle, evidence.views[str(self.spec.view)].row(self.spec.features))

@@ -1,0 +1,51 @@
+"""A team's own detectors: scores that come with a scan, and Python plug-ins."""
+
+import asyncio
+from importlib.metadata import entry_points
+from typing import Protocol
+
+from ensemble.errors import BundleError
+from ensemble.evidence.views import Evidence
+from ensemble.fusion.opinion import Opinion
+from ensemble.providers.base import Provider
+from ensemble.providers.spec import ProviderSpec
+
+ENTRY_POINTS = "maljury.providers"
+
+
+class OutsideProvider(Provider):
+    def applies(self, evidence: Evidence) -> bool:
+        return self.name in evidence.scores
+
+    async def opine(self, evidence: Evidence) -> Opinion:
+        return Opinion(self.name, probability=evidence.scores[self.name])
+
+
+class Plugin(Protocol):
+    def score(self, evidence: Evidence) -> float | None:
+        """The probability that this program is malware, or None to abstain."""
+
+
+class PluginProvider(Provider):
+    """Calls the plug-in on a thread, so that a slow one holds up no other scan."""
+
+    def __init__(self, spec: ProviderSpec, timeout: float) -> None:
+        super().__init__(spec)
+        installed = entry_points(group=ENTRY_POINTS)
+        if spec.name not in installed.names:
+            raise BundleError(
+                f"The bundle needs the plug-in {spec.name}; none is in the entry points {ENTRY_POINTS}."
+            )
+        self._plugin: Plugin = installed[spec.name].load()()
+        self._timeout = timeout
+
+    def applies(self, evidence: Evidence) -> bool:
+        return evidence.facts is not None
+
+    async def opine(self, evidence: Evidence) -> Opinion:
+        score = await asyncio.wait_for(asyncio.to_thread(self._plugin.score, evidence), self._timeout)
+        if score is None:
+            return Opinion(self.name, "abstained")
+        if not 0 <= score <= 1:
+            return Opinion(self.name, "failed", detail=f"Its score, {score}, is not between 0 and 1.")
+        return Opinion(self.name, probability=float(score))

@@ -1,0 +1,46 @@
+"""The real pipeline over providers whose opinions a test dictates."""
+
+import asyncio
+from types import SimpleNamespace
+
+from ensemble.fusion.jury import Juror, Jury, Thresholds
+from ensemble.fusion.opinion import Opinion
+from ensemble.providers.base import Provider
+from ensemble.providers.spec import ProviderSpec
+from ensemble.scanner import Pipeline
+from ensemble.settings import Settings
+
+LIKE_DEFAULT = Jury(
+    jurors=(
+        Juror(name="lightgbm", role="model", weight=0.9, fitted=True),
+        Juror(name="xgboost", role="model", weight=0.05, fitted=False),
+        Juror(name="forest", role="model", weight=0.05, fitted=False),
+        Juror(name="anomaly", role="anomaly", weight=0, fitted=False, threshold=0.7),
+    ),
+    thresholds=Thresholds(suspicious=0.5, malicious=0.95),
+)
+CLEAN = {"lightgbm": 0.01, "xgboost": 0.1, "forest": 0.1, "anomaly": 0.4}
+
+
+class Dictated(Provider):
+    """Answers with a number, with what a function makes of the evidence, or, given None, not at all."""
+
+    def __init__(self, name, answer):
+        super().__init__(ProviderSpec(name=name, engine=name, view="header"))
+        self.answer, self.calls = answer, 0
+
+    async def opine(self, evidence):
+        self.calls += 1
+        if self.answer is None:
+            raise ConnectionError("the runner is dead")
+        return Opinion(self.name, probability=self.answer(evidence) if callable(self.answer) else self.answer)
+
+
+def pipeline(pool, settings=None, **answers):
+    bundle = SimpleNamespace(id="dictated@0", manifest=SimpleNamespace(jury=LIKE_DEFAULT, providers=()))
+    providers = [Dictated(name, answer) for name, answer in (CLEAN | answers).items()]
+    return Pipeline(settings or Settings(), bundle, providers, pool)
+
+
+def scan(pipeline, sample, **options):
+    return asyncio.run(pipeline.scan(sample, **options))

@@ -1,0 +1,160 @@
+import asyncio
+import hashlib
+import os
+import struct
+import subprocess
+import sys
+
+import pytest
+
+import ensemble
+from ensemble import Report, Scanner, Settings
+from ensemble.cli.tally import Tally
+from ensemble.errors import InputError
+from tests.juries import CLEAN, pipeline, scan
+from tests.running import essence
+
+
+def exit_code(report, fail_on="suspicious"):
+    tally = Tally(fail_on)
+    tally.add(report, named=True)
+    return tally.exit_code
+
+
+def test_a_report_describes_the_file(starter, launcher):
+    report = starter.scan(launcher, name="t64.exe", explain=True)
+    assert (report.status, report.file_type, report.facts.kind) == ("scanned", "pe", "EXE")
+    for name in ("sha256", "sha1", "md5"):
+        assert getattr(report, name) == hashlib.new(name, launcher).hexdigest()
+    assert (report.path, report.size, report.action) == ("t64.exe", len(launcher), "review")
+    assert [vote.name for vote in report.providers] == ["xgboost", "forest", "anomaly"]
+    assert sum(vote.weight for vote in report.providers) == pytest.approx(1)
+    assert sum(vote.contribution for vote in report.providers) == pytest.approx(report.probability - 0.5)
+    assert report.reasons and all(reason[0].isupper() and reason.endswith(".") for reason in report.reasons)
+
+
+def test_paths_and_bytes_give_the_same_reports_in_order(starter, launchers):
+    by_path = starter.scan_many(launchers)
+    assert [report.path for report in by_path] == list(map(str, launchers))
+    assert list(map(essence, by_path)) == list(
+        map(essence, starter.stream(p.read_bytes() for p in launchers))
+    )
+
+
+def test_the_scanner_works_inside_a_running_loop_and_after_a_dropped_stream(starter, launchers):
+    next(starter.stream(launchers * 20))
+
+    async def inside():
+        return starter.scan(launchers[0])
+
+    assert asyncio.run(inside()).status == "scanned"
+
+
+@pytest.mark.parametrize("data", [b"", b"M", b"MZ is how this text starts. " * 9])
+def test_what_is_no_program_is_unsupported(starter, data):
+    report = starter.scan(data)
+    assert (report.status, report.verdict, report.action) == ("unsupported", None, "review")
+    assert report.error.message.startswith("It is ") and report.md5 == hashlib.md5(data).hexdigest()
+
+
+def test_a_program_cut_at_each_header_boundary_is_scanned_or_called_truncated(starter, launcher):
+    [header] = struct.unpack_from("<I", launcher, 60)
+    cuts = [64, header, *(header + offset for offset in (4, 24, 136, 264, 304)), 1024]
+    for report in starter.scan_many(launcher[:cut] for cut in cuts):
+        assert report.status == "scanned" or (
+            report.status == "error" and "truncated" in report.error.message
+        )
+
+
+def test_a_file_at_the_limit_is_scanned_and_one_byte_more_is_refused(pool, launcher, tmp_path):
+    limited = pipeline(pool, Settings(max_file_size=len(launcher)))
+    (tmp_path / "at").write_bytes(launcher)
+    (tmp_path / "above").write_bytes(launcher + b"\0")
+    with (tmp_path / "vast").open("wb") as file:
+        file.truncate(2**40)
+    assert scan(limited, tmp_path / "at").verdict == "benign"
+    for sample in (tmp_path / "above", tmp_path / "vast", launcher + b"\0"):
+        report = scan(limited, sample)
+        assert (report.status, report.error.code, report.action) == ("error", "too_large", "review")
+
+
+def test_trouble_with_one_file_costs_only_that_file(starter, launchers, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reports = starter.scan_many([tmp_path / "missing", tmp_path / "pipe", tmp_path, launchers[0]])
+    assert [report.error and report.error.code for report in reports] == ["unreadable"] * 3 + [None]
+
+
+@pytest.mark.parametrize("dead", ["xgboost", "forest", "anomaly"])
+def test_a_dead_runner_outside_the_core_is_named_and_changes_no_verdict(pool, launcher, dead):
+    report = scan(pipeline(pool, **{dead: None}), launcher)
+    assert (report.verdict, report.action) == ("benign", "allow")
+    assert [(vote.name, vote.weight) for vote in report.providers if vote.status == "failed"] == [(dead, 0)]
+    assert scan(pipeline(pool, lightgbm=0.999, **{dead: None}), launcher).verdict == "malicious"
+
+
+def test_without_the_core_nothing_is_allowed(pool, launcher):
+    quiet = scan(pipeline(pool, lightgbm=None), launcher)
+    assert (quiet.status, quiet.verdict, quiet.action, quiet.error.code) == (
+        "error",
+        None,
+        "review",
+        "no_quorum",
+    )
+    assert "lightgbm" in quiet.error.message and exit_code(quiet) == 2
+
+    loud = scan(pipeline(pool, lightgbm=None, xgboost=0.999, forest=0.999), launcher)
+    assert (loud.status, loud.verdict, loud.action) == ("scanned", "suspicious", "review")
+    assert (exit_code(loud), exit_code(loud, fail_on="malicious")) == (1, 2)
+
+    assert scan(pipeline(pool, **dict.fromkeys(CLEAN)), launcher).error.code == "no_quorum"
+
+
+def test_an_outlier_is_raised_and_the_core_is_a_floor(pool, launcher):
+    outlier = scan(pipeline(pool, anomaly=0.9), launcher)
+    assert (outlier.verdict, outlier.decided_by) == ("suspicious", "anomaly") and outlier.reasons
+    outvoted = scan(pipeline(pool, lightgbm=0.6, xgboost=0.0, forest=0.0), launcher)
+    assert (outvoted.verdict, outvoted.decided_by) == ("suspicious", "floor") and outvoted.probability < 0.5
+
+
+def test_quarantine_takes_an_explicit_setting(pool, launcher):
+    assert scan(pipeline(pool, lightgbm=0.999), launcher).action == "review"
+    assert (
+        scan(pipeline(pool, Settings(allow_quarantine=True), lightgbm=0.999), launcher).action == "quarantine"
+    )
+
+
+def test_misuse_raises(starter, launcher):
+    with pytest.raises(InputError, match="no outside detector named av"):
+        starter.scan(launcher, scores={"av": 0.5})
+    with pytest.raises(TypeError):
+        starter.scan_many("one/path.exe")
+
+
+def test_the_default_bundle_gives_the_published_models_probability(test_data, corpus):
+    import numpy as np
+
+    reference = np.load(test_data / "ember" / "reference-vectors.npz")
+    expected = dict(zip(reference["sha256"].astype(str), reference["probability"], strict=True))
+    files = [path for path in sorted(corpus.rglob("*")) if path.is_file()]
+    with Scanner(settings=Settings(models=test_data / "ember" / "models"), remember=False) as scanner:
+        reports = [report for report in scanner.scan_many(files) if report.sha256 in expected]
+    assert len(reports) > 400
+    for report in reports:
+        assert report.providers[0].probability == pytest.approx(expected[report.sha256], abs=1e-6)
+        assert report.action != "quarantine" and bool(report.reasons) == report.flagged
+
+
+def test_a_script_needs_no_main_guard_and_need_not_close(launchers, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"import ensemble\nprint(ensemble.Scanner('starter').scan({str(launchers[0])!r}).status)"
+    )
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (result.stdout, result.stderr) == ("scanned\n", "")
+
+
+def test_every_public_name_resolves_and_a_report_has_its_keys():
+    assert all(getattr(ensemble, name).__name__ == name for name in ensemble.__all__)
+    keys = "path sha256 sha1 md5 size file_type bundle status error verdict action probability interval"
+    keys += " uncertainty decided_by providers reasons facts family members"
+    assert list(Report().model_dump()) == keys.split()
