@@ -65,6 +65,7 @@ config_option = click.option(
     expose_value=False,
     help="A settings file, instead of maljury.toml in MALJURY_HOME.",
 )
+server_option = click.option("--server", metavar="URL", help="Use this service, with MALJURY_API_KEY.")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

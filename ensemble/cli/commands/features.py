@@ -1,0 +1,41 @@
+import sys
+from pathlib import Path
+
+import click
+
+from ensemble.cli import config_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--vectors", is_flag=True, help="Write each file's 2,568 numbers instead of its record.")
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Processes that parse files. [default: one per CPU]")
+@config_option
+def command(paths: tuple[Path, ...], vectors: bool, jobs: int | None) -> None:
+    """Write EMBER v3 records or vectors, as JSON lines.
+
+    Files in a folder that are not PE files are passed over. Exits 2 if any other file gave no line.
+    """
+    from functools import partial
+    from itertools import tee
+
+    from ensemble.errors import SampleError
+    from ensemble.evidence.export import features_line
+    from ensemble.evidence.pool import Pool
+    from ensemble.samples import find
+    from ensemble.settings import Settings
+    from ensemble.text import printable
+
+    settings = Settings.load(jobs=jobs)
+    job = partial(features_line, form="vector" if vectors else "record", limit=settings.max_file_size)
+    files, again = tee(find(paths))
+    named, failed = set(paths), False
+    with Pool(settings) as pool:
+        for path, line in zip(again, pool.map(job, files), strict=True):
+            if not isinstance(line, SampleError):
+                sys.stdout.buffer.write(line)
+            elif line.code != "unsupported" or path in named:
+                click.echo(printable(f"maljury: {path}: {line}"), err=True)
+                failed = True
+    if failed:
+        raise click.exceptions.Exit(2)

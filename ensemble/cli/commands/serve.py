@@ -1,0 +1,37 @@
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from ensemble.cli import config_option
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=3000, show_default=True, type=click.IntRange(1, 65535))
+@click.option("--bundle", metavar="NAME_OR_DIR", help="Instead of MALJURY_BUNDLE.")
+@config_option
+def command(host: str, port: int, bundle: str | None) -> None:
+    """Start the service."""
+    from ensemble.bundle.catalog import NAMES
+    from ensemble.settings import Settings
+
+    settings = Settings.load(bundle=bundle)
+    # BentoML imports from its working folder, so it gets an empty one, and every path must be absolute.
+    # It also wipes its metrics folder on start, so no two services may share a home.
+    folder = settings.home.absolute() / "service" / str(port)
+    settings.home.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {"MALJURY_HOME": settings.home, "MALJURY_MODELS": settings.models}
+    paths["MALJURY_CONFIG"] = Path(config) if (config := os.environ.get("MALJURY_CONFIG")) else None
+    os.environ.update({name: str(path.absolute()) for name, path in paths.items() if path})
+    is_name = settings.bundle in NAMES
+    os.environ["MALJURY_BUNDLE"] = settings.bundle if is_name else str(Path(settings.bundle).absolute())
+    os.environ["BENTOML_DO_NOT_TRACK"] = "true"
+    os.environ.setdefault("BENTOML_HOME", str(folder / "bentoml"))
+    os.chdir(folder)
+    address = ["--host", "127.0.0.1" if host == "localhost" else host, "--port", str(port)]
+    os.execv(
+        sys.executable, [sys.executable, "-P", "-m", "bentoml", "serve", "runners.entry:Maljury", *address]
+    )

@@ -1,0 +1,168 @@
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import numpy as np
+import psutil
+import pytest
+
+import ensemble
+from ensemble.cli import output
+from ensemble.cli.quarantine import LEDGER, move_to_quarantine
+from ensemble.cli.tally import Tally
+from ensemble.errors import SampleError
+from ensemble.report import Report
+from tests.running import MALJURY, essence, lines, maljury
+
+STARTER = ("scan", "--bundle", "starter")
+ODD_NAMES = [
+    b"back\\slash.exe",
+    b"\x1b[2Jline\nbreak.exe",
+    b"\xff\xfe.exe",
+    "\u202eexe.txt".encode(),
+    b"n" * 255,
+]
+
+
+@pytest.fixture(scope="module")
+def benign(starter, launchers):
+    return next(path for path in launchers if starter.scan(path).verdict == "benign")
+
+
+@pytest.fixture
+def many(tmp_path, launcher):
+    for number in range(1500):
+        (tmp_path / f"{number}.exe").write_bytes(launcher[:4096] + bytes(number))
+    return tmp_path
+
+
+def test_a_folder_with_odd_names_links_and_pipes(tmp_path, benign):
+    for name in ODD_NAMES:
+        (tmp_path / os.fsdecode(name)).write_bytes(benign.read_bytes())
+    (tmp_path / "notes.txt").write_text("hello")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    result = maljury(*STARTER, tmp_path)
+    assert result.returncode == 0
+    assert "6 files" in result.out and "5 benign, 1 unsupported" in result.out
+    assert r"\x1b[2Jline\nbreak.exe" in result.out and r"\xff\xfe.exe" in result.out
+    assert all(line.isprintable() for line in result.out.split("\n"))
+
+    (tmp_path / "self").symlink_to("self")
+    result = maljury(*STARTER, "--jsonl", tmp_path)
+    assert result.returncode == 2 and result.stdout.isascii()
+    assert sorted(report["status"] for report in lines(result)) == ["error", *["scanned"] * 5, "unsupported"]
+
+
+def test_standard_input_and_a_named_file_that_is_unsupported(tmp_path, benign, starter):
+    (tmp_path / "run.ps1").write_text("Write-Host 'hello'")
+    result = maljury(*STARTER, "--jsonl", "--no-cache", "-", tmp_path / "run.ps1", input=benign.read_bytes())
+    piped, script = lines(result)
+    assert piped["path"] == "-" and essence(piped) == essence(starter.scan(benign))
+    assert "script" in script["error"]["message"] and result.returncode == 2
+
+
+def test_the_starter_stands_in_with_one_message_and_exit_code_2(benign):
+    result = maljury("scan", "--jsonl", benign, benign)
+    assert [report["bundle"].split("-")[0] for report in lines(result)] == ["starter"] * 2
+    assert (
+        result.returncode == 2
+        and result.err.count("--bundle starter") == 1
+        and "MALJURY_MODELS" in result.err
+    )
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "fail_on", "code"),
+    [
+        (["benign"], "suspicious", 0),
+        (["benign", None], "suspicious", 2),
+        (["suspicious", None], "suspicious", 1),
+        (["suspicious"], "malicious", 0),
+        (["suspicious", None], "malicious", 2),
+        (["malicious"], "malicious", 1),
+    ],
+)
+def test_exit_codes(verdicts, fail_on, code):
+    tally = Tally(fail_on)
+    for verdict in verdicts:
+        tally.add(Report(verdict=verdict, status="scanned" if verdict else "error"), named=False)
+    assert tally.exit_code == code
+
+
+def test_a_tiny_score_has_fixed_decimals(capsys):
+    output.table_writer(explain=False)(Report(path="a.exe", verdict="benign", probability=7e-08))
+    assert capsys.readouterr().out.splitlines()[1].split()[:2] == ["benign", "0.0000"]
+
+
+def test_csv_holds_no_formula(tmp_path, benign):
+    names = ["=1+1", " @SUM(A1)", "a;+cmd", 'é,"x".exe']
+    for name in names:
+        (tmp_path / name).write_bytes(benign.read_bytes())
+    result = maljury(*STARTER, "--csv", *names, cwd=tmp_path)
+    rows = list(csv.DictReader(io.StringIO(result.stdout.decode("utf-8-sig"))))
+    assert [row["path"] for row in rows] == ["'=1+1", "' @SUM(A1)", "a;'+cmd", names[3]]
+    assert {(row["verdict"], row["kind"]) for row in rows} == {("benign", "EXE")}
+
+
+def test_quarantine_never_overwrites_and_records_the_origin(tmp_path, starter, launcher):
+    report, cell = starter.scan(launcher), tmp_path / "cell"
+    for name in ("a.exe", "b.exe"):
+        (tmp_path / name).write_bytes(launcher)
+        move_to_quarantine(tmp_path / name, report, cell)
+    origins = [json.loads(line) for line in (cell / LEDGER).read_text().splitlines()]
+    assert [origin["from"] for origin in origins] == [str(tmp_path / "a.exe"), str(tmp_path / "b.exe")]
+    moved = {cell / origin["file"] for origin in origins}
+    assert len(moved) == 2 and not list(tmp_path.glob("*.exe"))
+    assert all(path.read_bytes() == launcher and path.stat().st_mode & 0o777 == 0o600 for path in moved)
+
+    (tmp_path / "c.exe").write_bytes(b"replaced after the scan")
+    with pytest.raises(SampleError, match="changed"):
+        move_to_quarantine(tmp_path / "c.exe", report, cell)
+    assert (tmp_path / "c.exe").exists() and len(list(cell.iterdir())) == 3
+
+
+@pytest.mark.parametrize(("ending", "code"), [("interrupt", 130), ("close", 141)])
+def test_ctrl_c_and_a_closed_pipe_end_it_quietly(many, ending, code):
+    command = [MALJURY, *STARTER, "--jsonl", many]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline())["status"] == "scanned"
+        workers = psutil.Process(process.pid).children()
+        if ending == "interrupt":
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait(60)) == (b"", code)
+    assert workers and not any(worker.is_running() for worker in workers)
+
+
+def test_a_terminal_gets_a_progress_bar(launchers):
+    ours, theirs = pty.openpty()
+    subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=theirs, check=True)
+    subprocess.run([MALJURY, *STARTER, *launchers], stdout=subprocess.DEVNULL, stderr=theirs, timeout=120)
+    assert f"/{len(launchers)}".encode() in os.read(ours, 2**16)
+
+
+def test_features_writes_records_and_vectors(tmp_path, launcher):
+    (tmp_path / "a.exe").write_bytes(launcher)
+    (tmp_path / "notes.txt").write_text("hello")
+    record = ensemble.extract(launcher)
+    result = maljury("features", tmp_path)
+    assert result.returncode == 0 and lines(result) == [{"path": str(tmp_path / "a.exe"), **record}]
+    result = maljury("features", "--vectors", tmp_path / "notes.txt", tmp_path / "a.exe")
+    assert result.returncode == 2 and "notes.txt" in result.err
+    np.testing.assert_array_equal(np.float32(lines(result)[0]["vector"]), ensemble.vectorize(record))
+
+
+def test_help_loads_no_heavy_library():
+    result = maljury("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.split("|")[-1].strip() for line in result.err.splitlines()}
+    assert (
+        "scan" in result.out
+        and "click" in loaded
+        and not loaded & {"numpy", "pydantic", "httpx", "sqlalchemy"}
+    )
