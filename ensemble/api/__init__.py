@@ -1,0 +1,1 @@
+"""The HTTP interface. It knows nothing of BentoML, which mounts it."""

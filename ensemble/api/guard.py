@@ -1,0 +1,54 @@
+"""The gate in front of every route, BentoML's own included: the key and the limits."""
+
+import hmac
+from collections.abc import Callable
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ensemble.api.backend import Backend
+from ensemble.api.problems import Refusal, response_for
+from ensemble.api.upload import body_limit
+
+PROBES = {"/livez", "/readyz", "/healthz"}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, backend: Callable[[], Backend]) -> None:
+        self._app, self._backend = app, backend
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or (scope["type"] == "http" and scope["path"] in PROBES):
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        has_answered = False
+
+        async def watched(message: Message) -> None:
+            nonlocal has_answered
+            if message.get("status") in (404, 405):
+                headers = Headers(raw=message["headers"])
+                if headers.get("content-type", "").startswith("text/plain"):  # from BentoML's own router
+                    raise HTTPException(message["status"], headers={"Allow": headers.get("allow", "")})
+            has_answered = True
+            await send(message)
+
+        try:
+            await self._pass(scope, receive, watched)
+        except Exception as error:  # one that escaped would hang the request until BentoML's time-out
+            response = response_for(error)
+            if not has_answered:
+                await response(scope, receive, send)
+
+    async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
+        backend, headers = self._backend(), Headers(scope=scope)
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode(), backend.key.encode()):
+            raise Refusal(401, "unauthorized", "A valid API key is needed: Authorization: Bearer KEY.")
+        if scope["path"].rstrip("/") == "/scan":
+            # BentoML's own reader would write the file to disk, and fetch a URL that is sent in its place.
+            scope = {**scope, "path": "/v1/scan"}
+        scope["state"] = {**scope.get("state", {}), "backend": backend}
+        with backend.admission.admit(headers, receive, body_limit(headers, backend.settings)) as counted:
+            await self._app(scope, counted, send)

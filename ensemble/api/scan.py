@@ -1,0 +1,51 @@
+"""`POST /v1/scan`."""
+
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Request, Response
+
+from ensemble.api.backend import CurrentBackend
+from ensemble.api.problems import documented
+from ensemble.api.upload import read_upload
+from ensemble.report import Report
+from ensemble.scanning import NOTICE_HEADER, Options
+
+router = APIRouter()
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {
+    "file": _FILE,
+    "sandbox_report": _FILE,
+    "memory": {"type": "array", "items": _FILE},
+    "password": {"type": "array", "items": {"type": "string"}},
+    "scores": {"type": "string", "description": 'Outside detectors\' scores as JSON: {"av": 0.9}'},
+}
+_BODY: dict[str, Any] = {
+    "requestBody": {
+        "content": {
+            "application/octet-stream": {"schema": _FILE},
+            "multipart/form-data": {"schema": {"type": "object", "properties": _FORM}},
+        }
+    }
+}
+
+
+@router.post("/scan", response_model=Report, responses=documented(415), openapi_extra=_BODY)
+async def scan(
+    request: Request,
+    backend: CurrentBackend,
+    name: Annotated[str, Query(max_length=4096, description="The report's `path`.")] = "",
+    explain: Annotated[bool, Query(description="Give reasons for a benign file too.")] = False,
+    cache: Annotated[bool, Query(description="`false` scans a known file again.")] = True,
+    llm: Annotated[bool, Query(description="`false` keeps this file from every LLM.")] = True,
+) -> Response:
+    """Scan one file or archive. A file that cannot be scanned also gets 200: read `status` and `action`."""
+    async with read_upload(request, backend.settings) as (sample, from_form):
+        options: Options = {"explain": explain, "cache": cache, **from_form}
+        options["name"] = name or from_form.get("name")
+        options["llm"] = llm and from_form.get("llm", True)
+        report = await backend.pipeline.scan(sample, **options)
+    notice = backend.pipeline.notice
+    headers = {NOTICE_HEADER: quote(notice, safe=" :/,`")} if notice else {}
+    return Response(report.model_dump_json(), headers=headers, media_type="application/json")

@@ -1,0 +1,73 @@
+"""`AsyncClient`, and `Client`, which wraps it."""
+
+from typing import Unpack
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+
+from ensemble.client.connection import Connection
+from ensemble.client.upload import upload
+from ensemble.errors import SampleError, ServiceError
+from ensemble.report import Report
+from ensemble.samples import Sample, name_of
+from ensemble.scanning import NOTICE_HEADER, AsyncScanning, Options, Scanning
+
+DEFAULT_URL = "http://127.0.0.1:3000"
+
+
+class AsyncClient(AsyncScanning):
+    """A connection to a Maljury service.
+
+    The key is `api_key`, else `MALJURY_API_KEY`, else, on loopback only, the one that the service made.
+    A request that meets overload, an outage or `timeout` seconds of silence is tried `retries` more times.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        api_key: str | None = None,
+        *,
+        timeout: float = 120,
+        retries: int = 4,
+        concurrency: int = 8,
+    ) -> None:
+        self.concurrency = concurrency
+        self._connection = Connection(url, api_key, timeout, retries)
+
+    async def scan(self, sample: Sample | None, **options: Unpack[Options]) -> Report:
+        name = name_of(sample, options.get("name"))
+        query = {key: options.get(key) for key in ("explain", "cache", "llm")} | {"name": name}
+        try:
+            response = await self._connection.request(
+                "POST",
+                "/v1/scan",
+                lambda: upload(sample, options),
+                params={key: value for key, value in query.items() if value is not None},
+            )
+        except (SampleError, ServiceError) as error:
+            if isinstance(error, ServiceError) and error.code != "too_large":
+                raise
+            return Report(path=name).failed(error.code, str(error))
+        self.notice = unquote(response.headers.get(NOTICE_HEADER, "")) or None
+        try:
+            return Report.model_validate_json(response.content)
+        except ValidationError:
+            raise ServiceError("The server's answer is not a Maljury report.", "bad_answer") from None
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+class Client(Scanning[AsyncClient]):
+    """`AsyncClient` for code that is not async."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        api_key: str | None = None,
+        *,
+        timeout: float = 120,
+        retries: int = 4,
+        concurrency: int = 8,
+    ) -> None:
+        super().__init__(AsyncClient(url, api_key, timeout=timeout, retries=retries, concurrency=concurrency))

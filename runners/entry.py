@@ -1,0 +1,96 @@
+"""The entry service: the HTTP interface, the parsing pool, and the fusion of the runners' opinions."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any, cast
+
+import bentoml
+
+from ensemble.api.app import create_app
+from ensemble.api.backend import Backend
+from ensemble.api.guard import Guard
+from ensemble.api.key import how_to_use, service_key
+from ensemble.bundle.catalog import load_bundle, load_or_starter
+from ensemble.bundle.seating import seat
+from ensemble.evidence.examine import prepare
+from ensemble.evidence.pool import Pool
+from ensemble.home import KEY_FILE
+from ensemble.providers.engine import Engine
+from ensemble.providers.health import Monitor
+from ensemble.scanner import Pipeline
+from ensemble.settings import Settings
+from runners.remote import RemoteEngine
+from runners.trees import TREE_RUNNERS
+
+log = logging.getLogger("bentoml.maljury")
+settings = Settings.load()
+
+NOTICE_VARIABLE = "MALJURY_STARTER_NOTICE"
+
+
+def _depends(runner: Any) -> Any:
+    url = settings.runner_url and settings.runner_url.format(runner=runner.name)
+    return bentoml.depends(runner, url=url)
+
+
+@bentoml.service(
+    name="maljury",
+    workers=1,
+    traffic={"timeout": 120},
+    runner_probe={"enabled": False},  # a dead runner is a missing vote, not a dead service
+    logging={"access": {"enabled": False}},
+)
+@bentoml.asgi_app(create_app(), path="/v1")
+class Maljury:
+    """Tells whether a Windows program is malware, how sure it is, and why."""
+
+    if settings.layout == "split":
+        lightgbm = _depends(TREE_RUNNERS["lightgbm"])
+        xgboost = _depends(TREE_RUNNERS["xgboost"])
+        forest = _depends(TREE_RUNNERS["forest"])
+        anomaly = _depends(TREE_RUNNERS["anomaly"])
+
+    @bentoml.on_deployment
+    def settle() -> None:
+        """Runs once, before any worker starts, so that all of them hold the same bundle."""
+        _, notice = load_or_starter(settings.bundle, settings)
+        if notice:
+            log.warning(notice)
+            os.environ.update({"MALJURY_BUNDLE": "starter", NOTICE_VARIABLE: notice})
+        service_key(settings)
+        if not settings.api_key:
+            log.info(how_to_use(settings.home / KEY_FILE))
+
+    def __init__(self) -> None:
+        pool = Pool(settings)
+        pool.start()
+        bundle = load_bundle(settings.bundle, settings)
+        engines = {name: self._engine(name) for name in TREE_RUNNERS}
+        monitor = Monitor(bundle.manifest.jury)
+        pipeline = Pipeline(settings, bundle, seat(bundle, settings, engines), pool, monitor=monitor)
+        pipeline.notice = os.environ.get(NOTICE_VARIABLE)
+        self.backend = Backend(pipeline)
+
+    def _engine(self, name: str) -> Engine:
+        if settings.layout == "split":
+            return RemoteEngine(getattr(self, name), settings.runner_timeout)
+        runner: Engine = TREE_RUNNERS[name]()
+        return runner
+
+    @bentoml.on_startup
+    async def warm_up(self) -> None:
+        await self.backend.pipeline.pool.run(prepare)
+
+    @bentoml.on_shutdown
+    async def shut_down(self) -> None:
+        await self.backend.close()
+
+    @bentoml.api
+    async def scan(self, file: Path, explain: bool = False, cache: bool = True) -> dict[str, Any]:
+        """Scan one file from BentoML's own clients. The answer is the report of `POST /v1/scan`."""
+        report = await self.backend.pipeline.scan(file, name=file.name, explain=explain, cache=cache)
+        return report.model_dump(mode="json")
+
+
+cast(Any, Maljury).add_asgi_middleware(Guard, backend=lambda: bentoml.get_current_service().backend)

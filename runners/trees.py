@@ -1,0 +1,52 @@
+"""The four batchable runners."""
+
+from typing import Any, ClassVar
+
+import bentoml
+
+from ensemble.bundle.catalog import load_bundle
+from ensemble.bundle.seating import local_engine
+from ensemble.providers.engine import Answer, Row
+from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
+from ensemble.settings import Settings
+from runners.defaults import runner
+
+
+class TreeRunner:
+    engine: ClassVar[TreeEngineName]
+
+    def __init__(self) -> None:
+        settings = Settings.load()
+        self._engine = local_engine(load_bundle(settings.bundle, settings), self.engine)
+        self._engine.load_all()
+
+    @bentoml.api(batchable=True, max_batch_size=256)
+    async def score(self, rows: list[Row]) -> list[Answer]:
+        return await self._engine.score(rows)
+
+    @bentoml.api
+    async def attribute(self, row: Row) -> Answer:
+        return await self._engine.attribute(row)
+
+
+@runner("lightgbm")
+class LightGBM(TreeRunner):
+    engine = "lightgbm"
+
+
+@runner("xgboost")
+class XGBoost(TreeRunner):
+    engine = "xgboost"
+
+
+@runner("forest")
+class Forest(TreeRunner):
+    engine = "forest"
+
+
+@runner("anomaly")
+class Anomaly(TreeRunner):
+    engine = "anomaly"
+
+
+TREE_RUNNERS: dict[str, Any] = dict(zip(TREE_ENGINES, (LightGBM, XGBoost, Forest, Anomaly), strict=True))

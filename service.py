@@ -1,0 +1,5 @@
+"""What `bentoml serve` loads."""
+
+from runners.entry import Maljury
+
+__all__ = ["Maljury"]

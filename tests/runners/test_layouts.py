@@ -1,0 +1,85 @@
+"""Plain `bentoml serve`: a process per runner."""
+
+import asyncio
+import os
+
+import pytest
+
+from ensemble import AsyncClient, Client, Scanner, Settings
+from tests.running import essence, lines, maljury
+from tests.servers import KEY, eventually, serving
+
+
+@pytest.fixture(scope="module")
+def choice():
+    """The default bundle where its published model is at hand, since only it has all four engines."""
+    data = os.environ.get("MALJURY_TEST_DATA")
+    return {"bundle": "default", "models": f"{data}/ember/models"} if data else {"bundle": "starter"}
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory, choice):
+    home = tmp_path_factory.mktemp("split")
+    with serving(home, command="bentoml", layout=None, runner_timeout=3, **choice) as server:
+        yield server
+
+
+def is_whole(report):
+    return report.status == "scanned" and all(v.status == v.standing == "ok" for v in report.providers)
+
+
+def test_every_interface_gives_the_same_report(split, choice, launchers, tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    files = [*launchers, tmp_path / "notes.txt"]
+    with Scanner(settings=Settings(**choice)) as scanner:
+        expected = list(map(essence, scanner.scan_many(files, explain=True)))
+
+    async def through_async_client(url):
+        async with AsyncClient(url, KEY) as client:
+            return await client.scan_many(files, explain=True, cache=False)
+
+    variables = {f"MALJURY_{name.upper()}": value for name, value in choice.items()} | {
+        "MALJURY_API_KEY": KEY
+    }
+    command = ("scan", "--jsonl", "--explain", "--no-cache", *files)
+    results = [lines(maljury(*command, env=variables))]
+    with serving(tmp_path / "home", command="bentoml", **choice) as compact:
+        assert len(compact.processes()) < len(split.processes())
+        for server in (split, compact):
+            with Client(server.url, KEY) as client:
+                results.append(client.scan_many(files, explain=True))
+            results.append(asyncio.run(through_async_client(server.url)))
+            results.append(lines(maljury(*command, "--server", server.url, env=variables)))
+    for reports in results:
+        assert list(map(essence, reports)) == expected
+
+
+def test_no_request_is_lost_under_sixteen_clients(split, launchers):
+    with Client(split.url, KEY, concurrency=16, retries=0) as client:
+        reports = client.scan_many(launchers * 60, cache=False)
+    assert all(map(is_whole, reports))
+    assert len({(report.sha256, report.probability) for report in reports}) == len(launchers)
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "forest", "anomaly"])
+def test_a_runner_that_does_not_answer_is_named(split, launcher, name):
+    with Client(split.url, KEY, retries=0) as client:
+        whole = client.scan(launcher, cache=False)
+        if name not in [vote.name for vote in whole.providers]:
+            pytest.skip("MALJURY_TEST_DATA is not set")
+        runner = split.runner(name)
+        runner.suspend()
+        try:
+            report = client.scan(launcher, cache=False)
+        finally:
+            runner.resume()
+        assert [vote.name for vote in report.providers if vote.status == "failed"] == [name]
+        if name == "lightgbm":
+            assert report.action == "review" and report.error.code == "no_quorum"
+        assert essence(client.scan(launcher, cache=False)) == essence(whole)
+
+
+def test_a_killed_runner_comes_back(split, launcher):
+    split.runner("forest").kill()
+    with Client(split.url, KEY, retries=0) as client:
+        assert eventually(lambda: is_whole(client.scan(launcher, cache=False)))
