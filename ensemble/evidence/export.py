@@ -8,10 +8,13 @@ import orjson
 
 from ensemble.errors import SampleError
 from ensemble.evidence import filetype
+from ensemble.evidence.digest.job import make_digest
 from ensemble.samples import name_of, read_sample
 
+Form = Literal["record", "vector", "digest"]
 
-def features_line(path: Path, form: Literal["record", "vector"], limit: int) -> bytes:
+
+def features_line(path: Path, form: Form, limit: int) -> bytes:
     from ensemble.evidence.pe.parse import parse
     from ensemble.evidence.pe.record import record_of
     from ensemble.evidence.pe.vector import vectorize
@@ -20,7 +23,12 @@ def features_line(path: Path, form: Literal["record", "vector"], limit: int) -> 
     if (file_type := filetype.identify(data)) != filetype.PE:
         raise SampleError(f"It is {file_type.description}, not a PE file.", "unsupported")
     sha256 = hashlib.sha256(data).hexdigest()
-    record = record_of(data, parse(data), sha256)
-    features = record if form == "record" else {"sha256": sha256, "vector": vectorize(record)}
+    features: dict[str, object]
+    if form == "digest":
+        digest = make_digest(data, {}, with_picture=True)
+        features = {"sha256": sha256, "digest": digest.text, "picture": digest.encoded_picture}
+    else:
+        record = record_of(data, parse(data), sha256)
+        features = record if form == "record" else {"sha256": sha256, "vector": vectorize(record)}
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     return orjson.dumps({"path": name_of(path), **features}, option=options)

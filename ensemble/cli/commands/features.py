@@ -9,10 +9,13 @@ from ensemble.cli import config_option
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--vectors", is_flag=True, help="Write each file's 2,568 numbers instead of its record.")
-@click.option("--jobs", "-j", type=click.IntRange(1), help="Processes that parse files. [default: one per CPU]")
+@click.option("--digest", is_flag=True, help="Write what an LLM would be sent: `digest` and `picture`.")
+@click.option(
+    "--jobs", "-j", type=click.IntRange(1), help="Processes that parse files. [default: one per CPU]"
+)
 @config_option
-def command(paths: tuple[Path, ...], vectors: bool, jobs: int | None) -> None:
-    """Write EMBER v3 records or vectors, as JSON lines.
+def command(paths: tuple[Path, ...], vectors: bool, digest: bool, jobs: int | None) -> None:
+    """Write EMBER v3 records, their vectors, or digests, as JSON lines.
 
     Files in a folder that are not PE files are passed over. Exits 2 if any other file gave no line.
     """
@@ -20,14 +23,17 @@ def command(paths: tuple[Path, ...], vectors: bool, jobs: int | None) -> None:
     from itertools import tee
 
     from ensemble.errors import SampleError
-    from ensemble.evidence.export import features_line
+    from ensemble.evidence.export import Form, features_line
     from ensemble.evidence.pool import Pool
     from ensemble.samples import find
     from ensemble.settings import Settings
     from ensemble.text import printable
 
+    if vectors and digest:
+        raise click.UsageError("Give --vectors or --digest, not both.")
+    form: Form = "digest" if digest else "vector" if vectors else "record"
     settings = Settings.load(jobs=jobs)
-    job = partial(features_line, form="vector" if vectors else "record", limit=settings.max_file_size)
+    job = partial(features_line, form=form, limit=settings.max_file_size)
     files, again = tee(find(paths))
     named, failed = set(paths), False
     with Pool(settings) as pool:

@@ -1,0 +1,41 @@
+"""One call to a vendor. Both halves survive JSON, since the vendor's runner may be in another process."""
+
+from typing import Literal, Protocol, Self
+
+from pydantic import BaseModel
+
+from ensemble.evidence.digest.items import Digest
+
+Outcome = Literal["answered", "refused", "truncated", "off", "rejected", "lost"]
+"""`rejected` cost nothing: the call was not made, or got an error status. `lost` may have been charged."""
+
+LATE = "It did not answer before the deadline (MALJURY_LLM_DEADLINE)."
+
+
+class Question(BaseModel):
+    """`picture` is a PNG in base64, and `seconds` what is left until the deadline."""
+
+    model: str
+    digest: str
+    picture: str | None = None
+    seconds: float
+
+    @classmethod
+    def about(cls, digest: Digest, model: str, seconds: float, with_picture: bool) -> Self:
+        picture = digest.encoded_picture if with_picture else None
+        return cls(model=model, digest=digest.text, picture=picture, seconds=seconds)
+
+
+class Reply(BaseModel):
+    """`text` is the answer, not yet checked, or else the cause. `retry_after` is set if that may pass."""
+
+    outcome: Outcome
+    text: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    retry_after: float | None = None
+
+
+class Caller(Protocol):
+    async def ask(self, question: Question) -> Reply:
+        """Makes at most one call, ends within `question.seconds`, and returns any failure as a reply."""
