@@ -8,7 +8,6 @@ from typing import TypeVar
 import pefile
 
 from ensemble.errors import SampleError
-from ensemble.evidence.pe.counts import ByteCounts
 from ensemble.evidence.pe.format import DIRECTORIES
 from ensemble.evidence.pe.headers import Headers, UnusualError
 from ensemble.evidence.pe.tables import exceptions, exports, imports, minor, relocations, resources
@@ -25,10 +24,6 @@ class Image(Headers):
 
     def __init__(self, data: bytes) -> None:
         super().__init__(data)
-        self.counts = ByteCounts(data)
-        if self.counts.histogram[0] / len(data) > 0.5 or self.counts.histogram[1:].max() / len(data) > 0.15:
-            self.warn("Byte 0x.. makes up much of the file's contents.")
-
         # In pefile's order, which stops for good at the first directory that the header does not declare.
         self._declared = list(self.OPTIONAL_HEADER.DATA_DIRECTORY)
         self.libraries = self._table("IMPORT", imports.read_imports_slowly, imports.read_imports) or []

@@ -47,7 +47,7 @@ def warm_up() -> None:
 
 def record_of(data: bytes, pe: Image | None, sha256: str) -> Record:
     """The record of a file that is already hashed, and parsed by `parse`."""
-    counts = pe.counts if pe else ByteCounts(data)
+    counts = ByteCounts(data)
     return {
         "sha256": sha256,
         "general": {
@@ -60,13 +60,13 @@ def record_of(data: bytes, pe: Image | None, sha256: str) -> Record:
         "byteentropy": counts.byte_entropy.ravel().tolist(),
         "strings": string_features(data),
         "header": _header(pe) if pe else {},
-        "section": _layout(pe, len(data)) if pe else {},
+        "section": _layout(pe, counts, len(data)) if pe else {},
         "imports": dict(pe.libraries) if pe else {},
         "exports": pe.exports if pe else [],
         "datadirectories": _directories(pe) if pe else [],
         "richheader": pe.rich_values if pe else [],
         "authenticode": signature_features(data, pe) if pe else {},
-        "pefilewarnings": _known_warnings(pe.get_warnings()) if pe else [],
+        "pefilewarnings": _warnings(pe, counts, len(data)) if pe else [],
     }
 
 
@@ -96,17 +96,17 @@ def _header(pe: Image) -> Record:
     }
 
 
-def _layout(pe: Image, size: int) -> Record:
+def _layout(pe: Image, counts: ByteCounts, size: int) -> Record:
     overlay = {"size": 0, "size_ratio": 0.0, "entropy": 0.0}
     if (start := pe.get_overlay_data_start_offset()) is not None:
         overlay = {
             "size": size - start,
             "size_ratio": (size - start) / size,
-            "entropy": pe.counts.entropy(start, size),
+            "entropy": counts.entropy(start, size),
         }
     return {
         "entry": _entry_section(pe),
-        "sections": [_section(section, pe.counts, size) for section in pe.sections],
+        "sections": [_section(section, counts, size) for section in pe.sections],
         "overlay": overlay,
     }
 
@@ -145,8 +145,11 @@ def _directories(pe: Image) -> list[Record]:
     ]
 
 
-def _known_warnings(messages: list[str]) -> list[str]:
-    return sorted(set(filter(None, map(_known_warning, set(messages)))))
+def _warnings(pe: Image, counts: ByteCounts, size: int) -> list[str]:
+    known = set(filter(None, map(_known_warning, set(pe.get_warnings()))))
+    if counts.histogram[0] / size > 0.5 or counts.histogram[1:].max() / size > 0.15:
+        known.add("Byte 0x...")  # pefile would count the bytes again, in Python, to say so
+    return sorted(known)
 
 
 def _known_warning(message: str) -> str | None:

@@ -29,7 +29,6 @@ def read_version(pe: Headers, address: int, size: int) -> dict[str, str]:
                 if kind & 0xFFFF == _VERSION and position == 0:
                     require(start % 4 == 0)
                     version.update(_version_strings(pe.read(start, length)))
-    require(tree.size <= len(pe.data))
     return version
 
 
@@ -49,7 +48,7 @@ class _Tree:
         self._pe, self._root = pe, root
         self._section = pe.section_around(root)
         self._count = 0
-        self.size = 0  # of all names and data
+        self._size = 0  # of all names and data
 
     def entries(self, link: int) -> list[tuple[int, int]]:
         """Each (name or number, link) in the directory that a link leads to."""
@@ -65,7 +64,7 @@ class _Tree:
             require(not start < name <= start + length)
             start, length = name, int.from_bytes(self._read(name, 2), "little")
             self._read(name, 2 + 2 * length)
-            self.size += length
+            self._add(length)
         return entries
 
     def leaf(self, link: int) -> tuple[int, int]:
@@ -73,8 +72,12 @@ class _Tree:
         require(not link & _HIGH_BIT)
         address, size = _LEAF.unpack(self._read(link, _LEAF.size))
         self._pe.section_around(address)
-        self.size += size
+        self._add(size)
         return address, size
+
+    def _add(self, size: int) -> None:
+        self._size += size
+        require(self._size <= len(self._pe.data))
 
     def _read(self, offset: int, size: int) -> bytes:
         require(self._root + offset + size <= self._section.section_max_addr)
