@@ -27,7 +27,7 @@ async def explain(decision: Decision, providers: Sequence[Provider], evidence: E
         [provider for provider in providers if decision.weights.get(provider.name)], evidence
     )
     pulls = _weighted_sum(topics, decision.weights)
-    lean = -1 if decision.verdict == "benign" else 1
+    lean = -1 if decision.verdict == "benign" or decision.decided_by == "signature" else 1
     clauses = _strongest(pulls, lean, MOST_FOR)
     for name, own in topics.items():  # a provider of little weight may be the one that raised the verdict
         if lean > 0 and decision.contributions.get(name, 0) > 0:

@@ -139,6 +139,10 @@ class Report(Result):
     def failed(self, code: str, message: str) -> Self:
         return self.replace(status="error", error=Problem(code=code, message=message))
 
+    def unsupported(self, what: str) -> Self:
+        message = f"It is {what}; only Windows programs (PE files) are scanned."
+        return self.failed("unsupported", message).replace(status="unsupported")
+
     def walk(self) -> Iterator["Report"]:
         """The members, innermost first, and then this report."""
         for member in self.members:
@@ -147,7 +151,10 @@ class Report(Result):
 
     def with_members(self, members: Sequence["Report"]) -> Self:
         """This archive with its worst member's verdict. A member with none keeps it from being benign."""
-        worst = max(members, key=lambda m: (m.severity, m.action == "quarantine", m.probability or 0))
+        worst = max(
+            members,
+            key=lambda m: (m.severity, m.action == "quarantine", m.status == "error", m.probability or 0),
+        )
         unscanned = sum(1 for member in members if member.verdict is None)
         gap = f"{unscanned} of its {len(members)} members could not be scanned"
         archive = self.replace(
@@ -167,5 +174,8 @@ class Report(Result):
             reasons = [f"It holds {flagged} flagged file{'s' * (flagged > 1)}, of {len(members)}."]
             return archive.replace(reasons=reasons + [f"{gap}."] * bool(unscanned))
         if worst.error and worst.verdict is None:
-            return archive.failed("incomplete", f"{gap}: {worst.error.message}")
+            code = worst.error.code if worst.status == "error" else "incomplete"
+            return archive.failed(
+                code, worst.error.message if worst.members else f"{gap}. {worst.error.message}"
+            )
         return archive

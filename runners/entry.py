@@ -20,6 +20,7 @@ from ensemble.providers.engine import Engine
 from ensemble.providers.health import Monitor
 from ensemble.scanner import Pipeline
 from ensemble.settings import Settings
+from runners.llms import LLM_RUNNERS, RemoteCaller
 from runners.remote import RemoteEngine
 from runners.trees import TREE_RUNNERS
 
@@ -50,6 +51,9 @@ class Maljury:
         xgboost = _depends(TREE_RUNNERS["xgboost"])
         forest = _depends(TREE_RUNNERS["forest"])
         anomaly = _depends(TREE_RUNNERS["anomaly"])
+        openai = _depends(LLM_RUNNERS["openai"])
+        anthropic = _depends(LLM_RUNNERS["anthropic"])
+        gemini = _depends(LLM_RUNNERS["gemini"])
 
     @bentoml.on_deployment
     def settle() -> None:
@@ -68,7 +72,12 @@ class Maljury:
         bundle = load_bundle(settings.bundle, settings)
         engines = {name: self._engine(name) for name in TREE_RUNNERS}
         monitor = Monitor(bundle.manifest.jury)
-        pipeline = Pipeline(settings, bundle, seat(bundle, settings, engines), pool, monitor=monitor)
+        callers = {
+            name: RemoteCaller(getattr(self, name)) for name in settings.llm if settings.layout == "split"
+        }
+        providers = seat(bundle, settings, engines)
+        pipeline = Pipeline(settings, bundle, providers, pool, monitor=monitor, callers=callers)
+        pipeline.panel.load()
         pipeline.notice = os.environ.get(NOTICE_VARIABLE)
         self.backend = Backend(pipeline)
 

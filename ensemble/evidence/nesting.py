@@ -1,0 +1,62 @@
+"""An archive and the archives inside it, unpacked in one worker's job and against one budget."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ensemble.evidence import filetype
+from ensemble.evidence.archives import Budget, Member, can_unpack, unpack
+from ensemble.evidence.examine import older_hashes
+from ensemble.report import Report
+
+REST = "(the rest)"
+"""The name of the member that stands for what could not be read."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file to scan (`data`), an archive (`members`), or something whose `report` is already final."""
+
+    report: Report
+    data: bytes | None = None
+    members: list["Entry"] = field(default_factory=list)
+
+
+def expand(data: bytes, report: Report, passwords: Sequence[str], budget: Budget, depth: int) -> Entry:
+    return _Expansion(passwords, budget, depth).archive(data, report, 1)
+
+
+@dataclass
+class _Expansion:
+    passwords: Sequence[str]
+    budget: Budget
+    deepest: int
+
+    def archive(self, data: bytes, report: Report, depth: int) -> Entry:
+        file_type = filetype.identify(data)
+        report = report.replace(size=len(data), file_type=file_type.name, **older_hashes(data))
+        if depth > self.deepest:
+            message = f"Archives are nested more than {self.deepest} deep (MALJURY_MAX_ARCHIVE_DEPTH)."
+            return Entry(report.failed("archive_limit", message))
+        unpacked = unpack(data, file_type, self.passwords, self.budget)
+        self.budget = unpacked.budget
+        if document := unpacked.document:
+            return Entry(report.replace(file_type=document.name).unsupported(document.description))
+        members, problem = list(unpacked.members), unpacked.problem
+        if not members:
+            return Entry(
+                report.failed(**dict(problem)) if problem else report.unsupported("an empty archive")
+            )
+        if problem and all(member.problem != problem for member in members):
+            members.append(Member(REST, None, problem))
+        return Entry(report, members=[self._member(member, report, depth) for member in members])
+
+    def _member(self, member: Member, archive: Report, depth: int) -> Entry:
+        report = Report(path=f"{archive.path or ''}!{member.name}", bundle=archive.bundle)
+        if member.data is None:
+            assert member.problem
+            return Entry(report.failed(**dict(member.problem)))
+        report = report.replace(sha256=hashlib.sha256(member.data).hexdigest())
+        if can_unpack(filetype.identify(member.data)):
+            return self.archive(member.data, report, depth + 1)
+        return Entry(report, member.data)
