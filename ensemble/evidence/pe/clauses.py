@@ -5,88 +5,13 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ensemble.evidence.pe import format as ember
+from ensemble.evidence.pe import vocabulary
 from ensemble.evidence.pe.format import Record
 from ensemble.evidence.pe.wording import amount, counted, listed, shown
 
 Clause = Callable[[Record], str]
 
 _HIGH_ENTROPY = 7.2
-
-# What a match of a string pattern is, where the pattern's own text does not say it well.
-_MENTIONS = {
-    ".click(": "clicking",
-    "base64string": "the Base64 alphabet",
-    "btc_wallet": "text shaped like a Bitcoin address",
-    "dos_msg": "the usual notice for DOS users",
-    "email_addr": "text shaped like a MAC address",  # the format gives it that pattern
-    "file_path": "a path on drive C",
-    "get": "HTTP GET requests",
-    "ipv4_addr": "text shaped like an IPv4 address",
-    "ipv6_addr": "text shaped like an IPv6 address",
-    "mac_addr": "text shaped like a MAC address",
-    "password": "passwords",
-    "post": "HTTP POST requests",
-    "powershell": "PowerShell",
-    "registry_key": "registry keys",
-    "url": "URLs",
-}
-_FLAGS = {
-    "RELOCS_STRIPPED": "stripped of relocations",
-    "EXECUTABLE_IMAGE": "ready to load",
-    "LINE_NUMS_STRIPPED": "stripped of line numbers",
-    "LOCAL_SYMS_STRIPPED": "stripped of local symbols",
-    "LARGE_ADDRESS_AWARE": "able to use more than 2 GB of memory",
-    "32BIT_MACHINE": "built for a 32-bit machine",
-    "DEBUG_STRIPPED": "stripped of debug information",
-    "SYSTEM": "a system file",
-    "DLL": "a DLL",
-    "HIGH_ENTROPY_VA": "supporting 64-bit address randomisation",
-    "DYNAMIC_BASE": "supporting address randomisation (ASLR)",
-    "FORCE_INTEGRITY": "needing a signature check to load",
-    "NX_COMPAT": "supporting data execution prevention (DEP)",
-    "NO_SEH": "free of structured exception handlers",
-    "GUARD_CF": "using Control Flow Guard",
-    "TERMINAL_SERVER_AWARE": "aware of Terminal Server",
-}
-_TABLES = {
-    "EXPORT": "export table",
-    "IMPORT": "import table",
-    "RESOURCE": "resources",
-    "EXCEPTION": "exception table",
-    "BASERELOC": "relocations",
-    "DEBUG": "debug directory",
-    "COPYRIGHT": "architecture data",
-    "GLOBALPTR": "global pointer",
-    "TLS": "thread-local storage directory",
-    "LOAD_CONFIG": "load configuration",
-    "BOUND_IMPORT": "bound imports",
-    "IAT": "import address table",
-    "DELAY_IMPORT": "delay-loaded imports",
-    "COM_DESCRIPTOR": ".NET header",
-    "RESERVED": "reserved directory",
-}
-_MACHINES = {"I386": "32-bit x86", "AMD64": "64-bit x86", "UNKNOWN": "unknown"}
-_SUBSYSTEMS = {"WINDOWS_GUI": "graphical", "WINDOWS_CUI": "console", "NATIVE": "native (driver)"}
-# The first of these words that one of pefile's warnings holds decides what it says.
-_WARNINGS = {
-    "Byte 0x": "One byte value makes up an unusually large part of it",
-    "Failed parsing FunctionEntry": "Some of its functions share chained unwind records",
-    "typical of packed": "It imports little besides the functions that load further code",
-    "Suspicious flags": "It has a section that is both writable and executable",
-    "Assuming corrupt": "Its export table is unusually large or repetitive",
-    "AddressOfEntryPoint": "Its entry point lies in an unusual place",
-    "UNWIND": "Its exception table is irregular",
-    "Rich": "Its record of build tools (Rich header) is irregular",
-    "export": "Its export table is irregular",
-    "mport": "Its import tables are irregular",
-    "elocation": "Its relocations are irregular",
-    "esource": "Its resources are irregular",
-    "ersion": "Its version information is irregular",
-    "Alignment": "Its sections are aligned in an irregular way",
-    "section": "Its section table is irregular",
-    "RawData": "It declares a section that runs past the end of the file",
-    "": "Some of its headers or tables are irregular",
-}
 
 
 def _entropy(record: Record) -> str:
@@ -122,7 +47,7 @@ def _string_count(record: Record) -> str:
 
 
 def _mention(pattern: ember.StringPattern, record: Record) -> str:
-    subject = _MENTIONS.get(pattern.key, f'"{pattern.regex}"')
+    subject = vocabulary.MENTIONS.get(pattern.key, f'"{pattern.regex}"')
     if record["strings"]["string_counts"].get(pattern.key):
         return (
             f"Its strings {'include' if subject.startswith(('text', 'the', 'a ')) else 'mention'} {subject}"
@@ -155,19 +80,19 @@ def _build_date(record: Record) -> str:
 
 def _machine(record: Record) -> str:
     name = record["header"]["coff"]["machine"].removeprefix("IMAGE_FILE_MACHINE_")
-    return f"It is built for {_MACHINES.get(name, name)} processors"
+    return f"It is built for {vocabulary.MACHINES.get(name, name)} processors"
 
 
 def _subsystem(record: Record) -> str:
     name = record["header"]["optional"]["subsystem"].removeprefix("IMAGE_SUBSYSTEM_")
-    return f"It is built for the {_SUBSYSTEMS.get(name, name.replace('_', ' '))} subsystem"
+    return f"It is built for the {vocabulary.SUBSYSTEMS.get(name, name.replace('_', ' '))} subsystem"
 
 
 def _flag(flag: str, record: Record) -> str:
     header = record["header"]
     is_set = flag in header["coff"]["characteristics"] or flag in header["optional"]["dll_characteristics"]
-    if flag in _FLAGS:
-        return f"It is {'' if is_set else 'not '}marked as {_FLAGS[flag]}"
+    if flag in vocabulary.FLAGS:
+        return f"It is {'' if is_set else 'not '}marked as {vocabulary.FLAGS[flag]}"
     return f"Its header {'sets' if is_set else 'does not set'} the flag {flag}"
 
 
@@ -183,7 +108,7 @@ def _sections(kind: str, test: Callable[[Record], bool], record: Record) -> str:
 
 def _a_section(section: Record, kind: str = "") -> str:
     if section["name"]:
-        return f"{'an' if kind.startswith('e') else 'a'} {kind}section named {shown(section['name'])}"
+        return f"a {kind}section named {shown(section['name'])}"
     return f"an unnamed {kind}section"
 
 
@@ -226,12 +151,12 @@ def entry_section(record: Record) -> str:
 
 
 def import_count(record: Record) -> str:
-    functions, libraries = (
-        sum(map(len, record["imports"].values())),
-        {name.lower() for name in record["imports"]},
-    )
-    source = f" from {counted(len(libraries), 'library', 'libraries')}" if libraries else ""
-    return f"Its import table lists {counted(functions, 'function')}{source}"
+    if not record["imports"]:
+        return "Its import table lists no functions"
+    functions = counted(sum(map(len, record["imports"].values())), "function")
+    libraries = counted(len({name.lower() for name in record["imports"]}), "library", "libraries")
+    # The record keeps only the last imports of a library that is listed twice.
+    return f"It imports at least {functions} from {libraries}"
 
 
 def export_count(record: Record) -> str:
@@ -249,7 +174,7 @@ def _table_size(name: str, record: Record) -> int:
 
 
 def _table(name: str, record: Record) -> str:
-    size, table = _table_size(name, record), _TABLES[name]
+    size, table = _table_size(name, record), vocabulary.TABLES[name]
     if not size:
         return f"It declares no {table}"
     if table.endswith(("s", "data")):
@@ -279,7 +204,7 @@ def _signature(record: Record) -> str:
 
 def _warning(warning: str, record: Record) -> str:
     if warning in record["pefilewarnings"]:
-        return next(clause for word, clause in _WARNINGS.items() if word in warning)
+        return next(clause for word, clause in vocabulary.WARNINGS.items() if word in warning)
     return _irregularities(record)
 
 
@@ -352,7 +277,7 @@ CLAUSES: list[tuple[str | tuple[str, ...], Clause]] = [
     (("section.", "header.number_of_sections"), partial(_sections, "", lambda section: True)),
     ("imports.", import_count),
     ("exports.", export_count),
-    *((f"datadirectories.{name}.", partial(_table, name)) for name in _TABLES),
+    *((f"datadirectories.{name}.", partial(_table, name)) for name in vocabulary.TABLES),
     ("datadirectories.has_relocs", partial(_table, "BASERELOC")),
     ("datadirectories.has_dynamic_relocs", _dynamic_relocations),
     ("richheader.", build_tools),

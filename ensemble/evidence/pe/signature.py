@@ -98,7 +98,7 @@ def _signatures(envelope: Element) -> list[_Signature]:
     (program,) = signer.signed.get(_PROGRAM_INFO, [None])
     signature = _Signature(
         certificates=len(names),
-        self_signed=any(_name(issuer) == _name(subject) for issuer, subject in names[:-1]),
+        self_signed=any(_is_same_name(*pair) for pair in names[:-1]),
         names_program=program is not None and any(field.tag == FIELD_0 for field in program.children()),
         countersigned_at=_countersigned_at(signer.unsigned),
     )
@@ -168,6 +168,10 @@ def _issuer_and_subject(certificate: Element) -> tuple[Element, Element]:
         fields[1:] if fields[0].tag == FIELD_0 else fields
     )
     return issuer.expect(der.SEQUENCE), subject.expect(der.SEQUENCE)
+
+
+def _is_same_name(one: Element, other: Element) -> bool:
+    return len(one.content) == len(other.content) and _name(one) == _name(other)
 
 
 def _name(name: Element) -> list[memoryview]:

@@ -194,12 +194,12 @@ def _is_word_at(data: bytes, at: int, word: int) -> bool:
 @helper
 def _shapes_around(data: bytes, at: int) -> int:
     """Bits 0 to 3: is the separator at `at` the first of an IPv4, IPv6 or MAC address, or that of "C:/"?"""
-    if _is(_NOT_WORD, data, at - 1):
+    colon, following = _byte(data, at) == _COLON, _byte(data, at + 1)
+    if _is(_NOT_WORD, data, at - 1) or not (colon or _is(_HEX, data, at + 1)):
         return 0
     start = at - 1
     while at - start < 5 and not _is(_NOT_WORD, data, start - 1):
         start -= 1
-    colon, following = _byte(data, at) == _COLON, _byte(data, at + 1)
     path = colon and following == _SLASH and at - start == 1 and _byte(data, start) == _C
     return (
         _is_ipv4(data, start)
