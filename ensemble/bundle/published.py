@@ -1,7 +1,6 @@
 """The published model: found in MALJURY_MODELS or the cache, or else fetched from the Hugging Face hub."""
 
 import os
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,22 +61,17 @@ class PublishedModel:
 
     def _stream(self, hub: str, file: BinaryIO) -> None:
         import httpx
-        from rich.console import Console
-        from rich.progress import DownloadColumn, Progress
+        from tqdm import tqdm
 
         url = f"{hub}/{self.repository}/resolve/{self.revision}/{self.file}"
         timeout = httpx.Timeout(STALL_SECONDS, connect=CONNECT_SECONDS)
-        columns = (*Progress.get_default_columns(), DownloadColumn())
-        bar = Progress(
-            *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-        )
+        bar = tqdm(desc=self.file, total=self.size, unit="B", unit_scale=True, leave=False, disable=None)
         try:
-            with httpx.stream("GET", url, timeout=timeout, follow_redirects=True) as response, bar:
+            with bar, httpx.stream("GET", url, timeout=timeout, follow_redirects=True) as response:
                 if response.status_code != httpx.codes.OK:
                     raise self._unavailable(f"{response.url.host} answered HTTP {response.status_code}")
-                task = bar.add_task(f"Fetching {self.file}", total=self.size)
                 for chunk in response.iter_bytes():
-                    bar.advance(task, file.write(chunk))
+                    bar.update(file.write(chunk))
                     if file.tell() > self.size:
                         return  # too long to be right, as its hash will show
         except (httpx.HTTPError, httpx.InvalidURL) as error:

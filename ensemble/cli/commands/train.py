@@ -1,0 +1,124 @@
+"""`maljury train`: a bundle from labelled data."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ensemble.cli import config_option
+from ensemble.cli.commands.models import announce
+from ensemble.text import printable
+
+_EXISTING = click.Path(exists=True, path_type=Path)
+_BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
+_ENGINES = ("lightgbm", "xgboost", "forest", "anomaly")
+
+
+@click.command("train", context_settings={"show_default": True})
+@click.argument("data", nargs=-1, type=_EXISTING)
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the bundle.")
+@click.option("--benign", multiple=True, type=_EXISTING, help="A folder of clean files. Repeatable.")
+@click.option("--malicious", multiple=True, type=_EXISTING, help="A folder of malware. Repeatable.")
+@click.option("--label", default="label", metavar="NAME", help="The column or key that holds the label.")
+@click.option(
+    "--view",
+    type=click.Choice(["ember", "header", "table"]),
+    help="The features to learn from. [default: the first of these that the data has]",
+)
+@click.option(
+    "--engine", "engines", multiple=True, type=click.Choice(_ENGINES), help="Repeatable. [default: all four]"
+)
+@click.option(
+    "--features",
+    type=click.IntRange(1),
+    help="Keep only this many features. [default: all for lightgbm, 256 for the others]",
+)
+@click.option(
+    "--select",
+    "selection",
+    type=click.Choice(["filter", "importance"]),
+    default="filter",
+    help="Rank features by mutual information with ANOVA, or by LightGBM's importance.",
+)
+@click.option(
+    "--split",
+    type=click.Choice(["time", "source", "random"]),
+    help="How rows are kept apart. [default: the first of these that the data allows]",
+)
+@click.option("--holdout", type=click.FloatRange(0, 0.5), default=0.2, help="The share kept for testing.")
+@click.option("--folds", type=click.IntRange(2, 20), default=3, help="Folds for out-of-fold opinions.")
+@click.option(
+    "--false-positives",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Set the thresholds to flag at most this share of clean files. [default: suspicious from 0.5]",
+)
+@click.option("--trees", type=click.IntRange(1), default=200, help="Per booster; a forest has up to 100.")
+@click.option("--depth", type=click.IntRange(1, 16), default=6, help="Per booster; twice that in a forest.")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="For splits and models.")
+@click.option("--jobs", "-j", type=click.IntRange(1), help="Threads and processes. [default: one per CPU]")
+@config_option
+def command(
+    data: tuple[Path, ...],
+    out: Path,
+    benign: tuple[Path, ...],
+    malicious: tuple[Path, ...],
+    label: str,
+    view: Any,
+    engines: tuple[Any, ...],
+    trees: int,
+    depth: int,
+    seed: int,
+    jobs: int | None,
+    **choices: Any,
+) -> None:
+    """Train a bundle on your own labelled data.
+
+    DATA is a folder with the subfolders benign and malicious, EMBER2024 JSON lines, or a CSV or Parquet
+    table of features or of header fields.
+    """
+    if not (data or benign or malicious):
+        raise click.UsageError("Name the DATA, or folders with --benign and --malicious.")
+
+    from tqdm import tqdm
+
+    from ensemble.bundle.manifest import require_vacant, save_bundle
+    from ensemble.evidence.pool import usable_cpus
+    from ensemble.lab.card import held_out_figures, training_card
+    from ensemble.lab.datasets import load_dataset
+    from ensemble.lab.engines import Growth
+    from ensemble.lab.train import Plan, train
+    from ensemble.settings import Settings
+
+    settings = Settings.load(jobs=jobs)
+    require_vacant(out)
+    growth = Growth(trees=trees, depth=depth, seed=seed, threads=settings.jobs or usable_cpus())
+    plan = Plan(engines=tuple(dict.fromkeys(engines)) or Plan.engines, growth=growth, **choices)
+
+    with tqdm(desc="Reading", unit=" rows", leave=False, disable=None) as bar:
+        dataset = load_dataset(
+            data, settings, label=label, view=view, benign=benign, malicious=malicious, advance=bar.update
+        )
+    for note in dataset.notes:
+        click.echo(printable(note), err=True)
+    with tqdm(desc="Training", total=1, bar_format=_BAR, leave=False, disable=None) as bar:
+
+        def advance(step: str, part: float) -> None:
+            bar.set_description(step, refresh=False)
+            bar.update(min(part, 1 - bar.n))
+
+        training = train(dataset, plan, advance)
+        figures = held_out_figures(dataset, training)
+
+    card = training_card(
+        dataset, plan, training, [p.resolve().name for p in (*data, *benign, *malicious)], figures
+    )
+    models = training.fitted.models
+    bundle = save_bundle(
+        out, providers=models.providers, jury=training.fitted.jury, card=card, files=models.files
+    )
+    used = len(training.fitted.rows)
+    click.echo(
+        f"Trained on {used:,} of {len(dataset):,} rows (view: {training.view}; split: {training.split})."
+    )
+    click.echo("\n".join(["", figures, "", *training.warnings]))
+    announce(bundle)
