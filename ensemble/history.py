@@ -1,0 +1,111 @@
+"""What a team knows about its files besides the reports: lists, labels, and who changed them."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, Protocol
+
+from ensemble.errors import InputError
+from ensemble.report import Report, Result
+
+ListName = Literal["allow", "block"]
+Label = Literal["benign", "malicious"]
+MarkKind = Literal["block", "malicious", "allow", "benign"]
+Role = Literal["scan", "analyst"]
+
+MOST_HASHES = 10_000
+"""In one change, or one page of a list."""
+LONGEST_REASON = 1000
+HASH_NAMES = {32: "MD5", 40: "SHA-1", 64: "SHA-256"}
+
+
+class Mark(Result):
+    """A list entry or a label."""
+
+    sha256: str
+    kind: MarkKind
+    reason: str
+    actor: str
+    created: datetime
+    expires: datetime | None = None
+
+
+class Change(Result):
+    """`overruled` counts the files of this change for which another mark has the last word."""
+
+    batch: str
+    count: int
+    overruled: int = 0
+
+
+class Event(Result):
+    """One line of the audit trail."""
+
+    id: int
+    time: datetime
+    actor: str
+    action: str
+    subject: str
+    reason: str
+    batch: str | None = None
+
+
+class Scan(Result):
+    """A stored report, as the models gave it."""
+
+    time: datetime
+    supplied: bool
+    archive: str | None
+    report: Report
+
+
+class History(Result):
+    """`report` is today's answer, with the lists and labels applied. The lists are newest first."""
+
+    report: Report
+    first_seen: datetime | None
+    names: list[str]
+    marks: list[Mark]
+    scans: list[Scan]
+    events: list[Event]
+
+
+class Desk(Protocol):
+    """An analyst's calls, which the store and `AsyncClient` both answer."""
+
+    async def lookup(self, file_hash: str) -> Report | None: ...
+
+    async def history(self, file_hash: str) -> History | None: ...
+
+    async def feedback(self, file_hash: str, label: Label | None, *, reason: str = "") -> Report: ...
+
+    async def add_to_list(
+        self, name: ListName, hashes: Sequence[str], *, reason: str = "", expires: datetime | None = None
+    ) -> Change: ...
+
+    async def remove_from_list(
+        self, name: ListName, hashes: Sequence[str], *, reason: str = ""
+    ) -> Change: ...
+
+    async def listed(self, name: ListName, *, after: str = "", limit: int = MOST_HASHES) -> list[Mark]: ...
+
+    async def close(self) -> None: ...
+
+
+def is_hash(text: str) -> bool:
+    return len(text) in HASH_NAMES and re.fullmatch("[0-9a-fA-F]+", text) is not None
+
+
+def as_hash(text: str) -> str:
+    """An MD5, SHA-1 or SHA-256 in lower case."""
+    if not is_hash(text := text.strip()):
+        raise InputError(f"{text[:80]!r} is not an MD5, SHA-1 or SHA-256 (32, 40 or 64 hex digits).")
+    return text.lower()
+
+
+def as_sha256(text: str) -> str:
+    if len(text := as_hash(text)) != 64:
+        raise InputError(
+            f"{text} is an {HASH_NAMES[len(text)]}, which two files can share. Give the SHA-256."
+        )
+    return text

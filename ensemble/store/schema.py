@@ -1,0 +1,156 @@
+"""The tables. Times are seconds since 1970, and hashes are lower-case hex."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, text
+
+REVISION = "0001"
+"""The newest migration. Naming it here saves importing Alembic to learn that there is nothing to do."""
+
+T = TypeVar("T")
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+Sorted = Text().with_variant(Text(collation="C"), "postgresql")
+"""Text in the order of its bytes, so that a prefix is a range of an index."""
+
+metadata = MetaData()
+
+
+def only(condition: str) -> dict[str, Any]:
+    """The arguments of a partial index."""
+    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+
+
+def chunks(values: Sequence[T], size: int = 1000) -> Iterator[Sequence[T]]:
+    """Few enough for one `IN (...)`."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+# Every report, as the models gave it.
+reports = Table(
+    "reports",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("sha256", Sorted, nullable=False),
+    Column("key", Sorted),
+    Column("created", Double, nullable=False),
+    Column("supplied", Boolean, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("archive", Sorted),
+    Column("body", Text, nullable=False),
+    Index("reports_by_file", "sha256", "id"),
+    Index("reports_by_age", "created"),
+    Index("reports_flagged", "id", **only("severity > 1")),
+)
+
+# One row per file, with the report that stands for it. `queued` is `urgency` while the file has no mark.
+files = Table(
+    "files",
+    metadata,
+    Column("sha256", Sorted, primary_key=True),
+    Column("sha1", Sorted),
+    Column("md5", Sorted),
+    Column("first_seen", Double, nullable=False),
+    Column("report_id", Id, nullable=False),
+    Column("supplied", Boolean, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("concern", Double, nullable=False),
+    Column("urgency", Double),
+    Column("queued", Double),
+    Column("import_hash", Sorted),
+    Column("archive", Sorted),
+    Index("files_by_sha1", "sha1"),
+    Index("files_by_md5", "md5"),
+    Index("files_by_import_hash", "import_hash", "queued", "report_id", **only("import_hash IS NOT NULL")),
+    Index("files_by_archive", "archive", "queued", "report_id", **only("archive IS NOT NULL")),
+    Index("files_queued", "queued", "report_id", "import_hash", "archive", **only("queued IS NOT NULL")),
+)
+
+# A name can be too long for an index, so `digest` stands for it. `folded` and `base` are for searches.
+names = Table(
+    "names",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("sha256", Sorted, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("base", Sorted, nullable=False),
+    Column("folded", Sorted, nullable=False),
+    Column("name", Text, nullable=False),
+    Index("names_by_file", "sha256", "digest", unique=True),
+    Index("names_by_base", "base"),
+)
+
+# List entries and labels. `slot` is allow, block or label: a file has one label at most.
+marks = Table(
+    "marks",
+    metadata,
+    Column("sha256", Sorted, primary_key=True),
+    Column("slot", Sorted, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("expires", Double),
+    Column("batch", Sorted, nullable=False),
+    Index("marks_by_slot", "slot", "sha256"),
+    Index("marks_by_age", "slot", "created"),
+    Index("marks_by_expiry", "expires", **only("expires IS NOT NULL")),
+)
+
+# `subject` is a SHA-256 or a key's name; `previous` is the mark that was replaced, as JSON.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Sorted, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("batch", Sorted),
+    Column("previous", Text),
+    Index("audit_by_subject", "subject", "id"),
+    Index("audit_by_batch", "batch"),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("name", Sorted, primary_key=True),
+    Column("digest", Sorted, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
+)
+
+# `target` is a digest of the address, which may hold a token.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("event", Sorted, primary_key=True),
+    Column("target", Sorted, primary_key=True),
+    Column("due", Double, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("outbox_by_due", "target", "due"),
+)
+
+# Running totals per UTC day, so that trends cost the same at any size.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("day", Sorted, primary_key=True),
+    Column("name", Sorted, primary_key=True),
+    Column("amount", Double, nullable=False),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("key", Sorted, primary_key=True),
+    Column("created", Double, nullable=False),
+    Column("answer", Text, nullable=False),
+    Index("answers_by_age", "created"),
+)

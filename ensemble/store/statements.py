@@ -1,0 +1,48 @@
+"""Statements on the scan path. SQLAlchemy writes their SQL once, and the driver runs it from then on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+from sqlalchemy import ClauseElement, Connection, Table
+
+
+class Statement:
+    """`build` gets the dialect's name. Values and rows are plain text, numbers and booleans."""
+
+    def __init__(self, build: Callable[[str], ClauseElement]) -> None:
+        self._build = build
+        self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def rows(self, connection: Connection, values: Mapping[str, Any]) -> list[Any]:
+        sql, constants = self._sql(connection)
+        cursor = connection.connection.cursor()
+        cursor.execute(sql, {**constants, **values})
+        return list(cursor.fetchall())
+
+    def run(self, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            connection.connection.cursor().executemany(self._sql(connection)[0], rows)
+
+    def _sql(self, connection: Connection) -> tuple[str, dict[str, Any]]:
+        dialect = connection.dialect
+        if dialect.name not in self._compiled:
+            compiled = self._build(dialect.name).compile(dialect=dialect)
+            self._compiled[dialect.name] = str(compiled), dict(compiled.params or {})
+        return self._compiled[dialect.name]
+
+
+def insert_into(dialect: str, table: Table) -> Any:
+    """An insert with `on_conflict_do_*`, which the two dialects spell alike."""
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+
+
+def upsert(table: Table) -> Statement:
+    """Inserts whole rows, each replacing any with its primary key."""
+
+    def build(dialect: str) -> Any:
+        insert = insert_into(dialect, table)
+        rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+
+    return Statement(build)
