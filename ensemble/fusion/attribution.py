@@ -11,8 +11,9 @@ from ensemble.fusion.pool import Pool
 
 def uncertainty(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """In bits: epistemic = H(sum w p) - aleatoric, and aleatoric = sum w H(p)."""
-    aleatoric = entropy(probabilities) @ weights
-    return np.maximum(entropy(probabilities @ weights) - aleatoric, 0.0), aleatoric
+    bits = entropy(np.concatenate([probabilities, probabilities @ weights[:, None]], axis=1))
+    aleatoric = bits[:, :-1] @ weights
+    return np.maximum(bits[:, -1] - aleatoric, 0.0), aleatoric
 
 
 def interval(pool: Pool, opinions: Floats, log_odds: Floats) -> Floats:

@@ -70,7 +70,7 @@ def cross_fit(
     fitter = _Fitter(jurors, table, truth, mass, options)
     panels, *held_out = zip(*map(fitter.fit_panel, fitter.sets()), strict=True)
     jury = Jury(
-        jurors=_with_outlier_limits(_seat(jurors, panels), table[~truth]),
+        jurors=_with_outlier_limits(seat(jurors, panels), table[~truth]),
         thresholds=options.thresholds or _from_costs(options.objective.miss_cost),
         autonomy=options.autonomy,
         method=options.method,
@@ -203,7 +203,7 @@ class _Fitter:
         return Cases(opinions, self.labels[rows], mass[rows], method), folds
 
     def _prior_shift(self, columns: Sequence[int]) -> float:
-        """logit(stated share) - logit(the data's). That is taken over the models' rows: LLMs see a chosen few."""
+        """logit(stated share) - logit(share among the models' rows), since LLMs see only a chosen few."""
         if not self.options.malware_share:
             return 0.0
         rows = self._rows([column for column in columns if self.jurors[column].role == "model"])
@@ -211,7 +211,7 @@ class _Fitter:
         return limit_logit(self.options.malware_share) - limit_logit(share)
 
 
-def _seat(jurors: Sequence[Juror], panels: Sequence[Panel]) -> list[Juror]:
+def seat(jurors: Sequence[Juror], panels: Sequence[Panel]) -> list[Juror]:
     """Each panel divides its members' prior weight. The models' own come last: the quorum rests on them."""
     weights = {juror.name: juror.weight for juror in with_prior_weights(jurors) if juror.votes}
     fitted = {name for panel in panels for name in panel.providers}

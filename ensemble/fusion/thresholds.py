@@ -10,6 +10,7 @@ from ensemble.fusion.jury import Thresholds
 from ensemble.fusion.odds import Flags, Floats, limit_at, limit_logit
 
 CONFIDENCE = 0.95
+HEAD_START = 3.0  # in log-odds: overrides catch less per false alarm than the pool, so they give way first
 _CLEARANCE = 1e-6  # in log-odds: puts a limit just above a score and all that tie with it
 
 
@@ -45,17 +46,18 @@ def within_budget(
 ) -> Thresholds:
     """Thresholds at which, with this confidence, at most `budget` of files like the `clean` ones are flagged.
 
-    The suspicious threshold and every override's limit rise by one margin, so that a single order statistic
-    bounds the whole verdict (Vovk, "Conditional validity of inductive conformal predictors"). Malicious
-    starts above all but a tenth as many clean files.
+    One number, the margin, moves every override's limit and, past HEAD_START, the suspicious threshold. So a
+    single order statistic bounds the whole verdict. Malicious gets a tenth of the budget.
     """
-    alarm, excess = decisions.alarm[clean], decisions.excess[clean] - thresholds.margin
+    alarm = decisions.alarm[clean]
     start = limit_logit(min(thresholds.suspicious, 1 - 1e-15))
-    needed = np.maximum(alarm - start, np.where(excess > -_CLEARANCE, np.maximum(excess, 0), -np.inf))
-    margin = just_above(needed, allowed_alarms(len(alarm), budget, confidence))
-    if not (may_lower and math.isfinite(margin)):
-        margin = max(margin, 0.0)
-    suspicious = limit_at(start + margin) if margin else thresholds.suspicious
+    over, excess = alarm - start, decisions.excess[clean] - thresholds.margin
+    to_pass_pool = np.where(over > -_CLEARANCE, np.maximum(over, 0) + HEAD_START, over)
+    to_pass_overrides = np.where(excess > -_CLEARANCE, np.maximum(excess, 0), -np.inf)
+    alarms = allowed_alarms(len(alarm), budget, confidence)
+    margin = just_above(np.maximum(to_pass_pool, to_pass_overrides), alarms)
+    shift = margin if may_lower and -np.inf < margin < 0 else max(margin - HEAD_START, 0.0)
+    suspicious = limit_at(start + shift) if shift else thresholds.suspicious
     rare = limit_at(just_above(alarm, allowed_alarms(len(alarm), budget / 10, confidence)))
     return Thresholds(
         suspicious=suspicious,

@@ -91,7 +91,11 @@ def fit_weights(
 
 
 def _descend(cases: Cases, mass: Floats, penalty: Floats, limits: Floats, start: Floats | None) -> Floats:
-    """Weights and Platt scaling together, by SLSQP: weights that suit raw scores calibrate badly."""
+    """Weights and Platt scaling together, by SLSQP: weights that suit raw scores calibrate badly.
+
+    The term |slope * w|^2 / 2n keeps a provider whose score barely varies from taking a large weight for
+    free, and the quorum with it.
+    """
     count, targets = len(penalty), cases.targets
     equal = np.full(count, 1 / count)
     weights = equal if start is None else start
@@ -108,7 +112,11 @@ def _descend(cases: Cases, mass: Floats, penalty: Floats, limits: Floats, start:
         errors = mass * (sigmoid(log_odds) - targets)
         by_weight = slope * (errors @ cases.sensitivity(weights)) + unit * penalty
         loss = log_loss(log_odds, targets, mass) + unit * float(penalty @ weights)
-        return loss, np.append(by_weight, [errors @ scores, errors.sum()])
+        size, ridge = float(weights @ weights), slope / len(mass)
+        gradient = np.append(
+            by_weight + ridge * slope * weights, [errors @ scores + ridge * size, errors.sum()]
+        )
+        return loss + ridge * slope * size / 2, gradient
 
     constraints = [optimize.LinearConstraint(np.append(np.ones(count), [0, 0]), 1, 1)]
     constraints += [optimize.LinearConstraint(np.append(row, [0, 0]), ub=0) for row in limits]

@@ -1,0 +1,187 @@
+"""`maljury calibrate`: new weights, calibration and thresholds for the same models."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from ensemble.cli import config_option
+from ensemble.text import printable
+
+if TYPE_CHECKING:
+    from ensemble.bundle.manifest import Bundle
+
+
+class _Number(click.FloatRange):
+    """Also takes 1% for 0.01, and refuses the NaN and infinity that a range lets through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        try:
+            number = float(text.removesuffix("%")) / (100 if "%" in text else 1)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            self.fail(f"{text} is not a number.", param, ctx)
+        return float(super().convert(number, param, ctx))
+
+
+_AMOUNT = _Number(0)
+_SHARE = _Number(0, 1, min_open=True, max_open=True)
+_PATH = click.Path(exists=True, path_type=Path)
+_OBJECTIVE = ("miss_cost", "profile", "costs", "latencies", "max_cost", "max_latency", "search")
+_ONLY_FOR_REFITS = (*_OBJECTIVE, "method", "malware_share", "plugins", "outside")
+
+
+def _by_provider(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter(f"write {param.metavar}")
+    return {
+        name: _AMOUNT.convert(amount, param, ctx) for name, _, amount in (p.rpartition("=") for p in pairs)
+    }
+
+
+@click.command("calibrate")
+@click.argument("data", nargs=-1, type=_PATH)
+@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The new bundle.")
+@click.option("--bundle", metavar="NAME_OR_DIR", help="The bundle whose models are kept.")
+@click.option("--label", default="label", show_default=True, metavar="NAME", help="The label's column.")
+@click.option("--benign", multiple=True, type=_PATH, metavar="FOLDER", help="Your own clean software.")
+@click.option("--step", is_flag=True, help="Move the weights one small step, instead of refitting.")
+@click.option("--fp-budget", "budget", type=_SHARE, help="The share of clean files that may be flagged.")
+@click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="That the budget holds.")
+@click.option("--malware-share", type=_SHARE, help="Among the files that you scan. [default: the data's]")
+@click.option("--miss-cost", type=_Number(1e-6, 1e6), default=1, help="Of a miss, in false alarms.")
+@click.option("--provider", "plugins", multiple=True, metavar="NAME", help="Add an installed plug-in.")
+@click.option("--outside", multiple=True, metavar="NAME", help="Add this column of scores, and no others.")
+@click.option(
+    "--pool",
+    "method",
+    type=click.Choice(["log-odds", "mean", "confidence"]),
+    help="How opinions are averaged. [default: the bundle's, or log-odds]",
+)
+@click.option(
+    "--search",
+    type=click.Choice(["gradient", "grid"]),
+    default="gradient",
+    help="For the least log loss, or in steps of 0.1 for macro F1.",
+)
+@click.option(
+    "--profile", type=click.Choice(["security", "cost", "speed"]), help="Weigh cost and latency too."
+)
+@click.option("--cost", "costs", multiple=True, metavar="NAME=COST", callback=_by_provider, help="Per query.")
+@click.option(
+    "--latency", "latencies", multiple=True, metavar="NAME=MS", callback=_by_provider, help="Usual."
+)
+@click.option("--max-cost", type=_AMOUNT, help="A limit on the weighted mean cost.")
+@click.option("--max-latency", type=_AMOUNT, help="A limit on the weighted mean latency.")
+@click.option(
+    "--outliers",
+    type=click.Choice(["suspicious", "malicious"]),
+    help="What the anomaly provider makes of an outlier. [default: the bundle's]",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="For the folds and the bootstrap.")
+@config_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    /,
+    data: tuple[Path, ...],
+    out: Path,
+    bundle: str | None,
+    label: str,
+    benign: tuple[Path, ...],
+    step: bool,
+    budget: float | None,
+    confidence: float,
+    seed: int,
+    **fit: Any,
+) -> None:
+    """Refit weights, calibration and thresholds, without retraining.
+
+    DATA is what `evaluate` takes. A table of scores with no --bundle gives a bundle whose providers are its
+    columns. --benign with no DATA sets only the thresholds, to a false-positive budget of 1% by default.
+    """
+    _check_usage(ctx, has_data=bool(data))
+
+    from ensemble.bundle.catalog import load_bundle
+    from ensemble.bundle.manifest import require_vacant, save_bundle
+    from ensemble.cli.commands.models import announce
+    from ensemble.cli.labelled import gather_opinions
+    from ensemble.fusion.fit import FitOptions
+    from ensemble.fusion.weights import Objective
+    from ensemble.lab import calibrate
+    from ensemble.lab.figures import calibration_card, describe_calibration
+    from ensemble.lab.opinions import holds_scores
+    from ensemble.settings import Settings
+
+    require_vacant(out)
+    settings = Settings.load(bundle=bundle)
+    base = None
+    if bundle or benign or step or fit["plugins"] or not all(holds_scores(path, label) for path in data):
+        base = _with_plugins(load_bundle(settings.bundle, settings), fit["plugins"])
+    outside = fit["outside"] or (None if data and not step else ())
+    clean_tables = [] if data else [path for path in benign if path.is_file()]
+    folders = [path for path in benign if path not in clean_tables]
+    table = gather_opinions(
+        [*data, *clean_tables], base, settings, label=label, benign=folders, outside=outside
+    )
+
+    if base and not data:
+        result = calibrate.set_thresholds(
+            table, base.manifest.jury, budget or calibrate.DEFAULT_BUDGET, confidence
+        )
+    elif base and step:
+        result = calibrate.take_step(table, base.manifest.jury, seed)
+    else:
+        usual_method = base.manifest.jury.method if base else "log_odds"
+        options = FitOptions(
+            method=fit["method"].replace("-", "_") if fit["method"] else usual_method,
+            objective=Objective(**{name: fit[name] for name in _OBJECTIVE}),
+            malware_share=fit["malware_share"],
+            false_positive_budget=budget,
+            confidence=confidence,
+            seed=seed,
+        )
+        result = calibrate.refit(table, base.manifest if base else None, options)
+
+    jury = result.jury.replace(outliers=fit["outliers"] or result.jury.outliers)
+    if base:
+        card = calibration_card(result, base.id, base.card)
+        saved = base.derive(out, jury=jury, card=card, providers=result.providers)
+    else:
+        saved = save_bundle(out, providers=result.providers, jury=jury, card=calibration_card(result))
+    for note in (*table.notes, *result.cautions):
+        click.echo(printable(note))
+    click.echo(describe_calibration(result) + "\n")
+    announce(saved)
+
+
+def _check_usage(ctx: click.Context, has_data: bool) -> None:
+    step = ctx.params["step"]
+    if not has_data and (step or not ctx.params["benign"]):
+        raise click.UsageError("Name labelled DATA." if step else "Name labelled DATA, or --benign FOLDER.")
+    if has_data and not step:
+        return
+    unused = (*_ONLY_FOR_REFITS, *(("budget", "confidence") if step else ()))
+    for option in ctx.command.params:
+        if option.name in unused and ctx.get_parameter_source(option.name) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"{option.opts[0]} needs a refit, with labelled DATA and without --step.")
+
+
+def _with_plugins(bundle: "Bundle", names: tuple[str, ...]) -> "Bundle":
+    """The bundle in memory with these plug-ins, which are asked but have no seat yet."""
+    from dataclasses import replace
+
+    from ensemble.providers.spec import ProviderSpec
+
+    specs = {spec.name: spec for spec in bundle.manifest.providers}
+    for name in names:
+        if not 0 < len(name) <= 64 or (name in specs and specs[name].engine != "python"):
+            raise click.UsageError(f"A plug-in cannot be named '{printable(name)}' in {bundle.id}.")
+        specs[name] = ProviderSpec(name=name, engine="python")
+    return replace(bundle, manifest=bundle.manifest.model_copy(update={"providers": tuple(specs.values())}))

@@ -1,0 +1,78 @@
+"""How good a jury is on labelled rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble.errors import InputError
+from ensemble.fusion.decide import Decisions
+from ensemble.fusion.jury import Jury
+from ensemble.fusion.policy import MALICIOUS, NO_VERDICT
+from ensemble.lab.metrics import Metrics, measure, measure_flags
+from ensemble.lab.opinions import OpinionTable
+from ensemble.lab.tables import listing, require_both_classes
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The pooled `probability` at 0.5, and the verdicts after every rule: `flagged` is suspicious or worse.
+
+    A row with no verdict is in neither of those two.
+    """
+
+    rows: int
+    no_verdict: int
+    probability: Metrics
+    flagged: Metrics
+    malicious: Metrics
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """`kinds` repeats `ensemble` for EXE, DLL and driver, where the data tells them apart."""
+
+    bundle: str
+    benign_rows: int
+    malicious_rows: int
+    ensemble: Outcome
+    kinds: dict[str, Outcome]
+    providers: dict[str, Metrics]
+    notes: tuple[str, ...]
+
+
+def evaluate(table: OpinionTable, jury: Jury, decisions: Decisions, bundle: str = "") -> Evaluation:
+    """`decisions` are the jury's on the table. Every row counts, repeated ones too."""
+    scored = ~np.isnan(decisions.probability)
+    if not scored.any():
+        raise InputError(" ".join(["No provider of the bundle gave any row a score.", *table.notes]))
+    require_both_classes(table.labels[scored].astype(np.int8), "the data")
+
+    def outcome(rows: np.ndarray) -> Outcome:
+        decided = rows & (decisions.level != NO_VERDICT)
+        return Outcome(
+            rows=int(rows.sum()),
+            no_verdict=int((rows & ~decided).sum()),
+            probability=measure(decisions.probability[rows], table.labels[rows]),
+            flagged=measure_flags(decisions.flagged[decided], table.labels[decided]),
+            malicious=measure_flags(decisions.level[decided] == MALICIOUS, table.labels[decided]),
+        )
+
+    providers = {name: measure(scores, table.labels) for name, scores in table.scores.items()}
+    for juror in jury.jurors:
+        if not juror.votes and juror.name in providers:
+            scores = table.scores[juror.name]
+            providers[juror.name] = measure(scores, table.labels, juror.threshold or 1, probabilities=False)
+    notes = list(table.notes)
+    if unfed := [name for name in jury.names if name not in table.scores]:
+        notes.append(f"The data has nothing for {listing(unfed)}: these figures are of the others alone.")
+    if repeated := len(table) - len(table.distinct()):
+        notes.append(f"{repeated:,} rows repeat another row's file. They all count here.")
+    return Evaluation(
+        bundle=bundle,
+        benign_rows=int((~table.labels).sum()),
+        malicious_rows=int(table.labels.sum()),
+        ensemble=outcome(np.ones(len(table), dtype=bool)),
+        kinds={kind: outcome(table.kinds == kind) for kind in sorted(set(table.kinds) - {""})},
+        providers=providers,
+        notes=tuple(notes),
+    )

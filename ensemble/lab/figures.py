@@ -1,0 +1,118 @@
+"""Evaluations and calibrations as text, for a terminal and for a model card."""
+
+from collections.abc import Mapping, Sequence
+
+from ensemble.fusion.jury import Jury
+from ensemble.fusion.thresholds import files_needed
+from ensemble.lab.calibrate import DEFAULT_BUDGET, KINDS, Calibration
+from ensemble.lab.evaluate import Evaluation, Outcome
+from ensemble.lab.metrics import Metrics
+from ensemble.text import printable
+
+_HEADINGS = {
+    "precision": "prec.",
+    "recall": "recall",
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "mcc": "MCC",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+    "detection_at_1_percent": "det@1%",
+    "detection_at_0_1_percent": "det@0.1%",
+    "calibration_error": "ECE",
+}
+_LEGEND = [
+    "Precision to MCC are at a probability of 0.5, or at an anomaly provider's own limit.",
+    "det@ is detection at that false-positive rate. ECE is the calibration error, in 15 bins.",
+]
+
+
+def describe_evaluation(evaluation: Evaluation) -> str:
+    outcomes = {"all": evaluation.ensemble, **evaluation.kinds}
+    scores = [("ensemble", evaluation.ensemble.probability)]
+    scores += [(f"  {kind}", outcome.probability) for kind, outcome in evaluation.kinds.items()]
+    rows = f"{evaluation.benign_rows:,} benign and {evaluation.malicious_rows:,} malicious rows"
+    return _paragraphs(
+        [f"{evaluation.bundle} on {rows}"],
+        _metrics_table([*scores, *evaluation.providers.items()]),
+        _LEGEND,
+        _verdict_table(outcomes),
+        evaluation.notes,
+    )
+
+
+def describe_calibration(calibration: Calibration) -> str:
+    jury = calibration.jury
+    measured = {"before": calibration.before, "cross-validated": calibration.after}
+    measured_rows = [(name, metrics) for name, metrics in measured.items() if metrics]
+    total = sum(juror.weight for juror in jury.jurors)
+    weights = [
+        (j.name, f"{j.weight / total:.3f}", "yes" if j.fitted else "no") for j in jury.jurors if j.votes
+    ]
+    general = "other" if jury.kind_thresholds else "all"
+    limits = [
+        (kind, _limit(limits.suspicious), _limit(limits.malicious))
+        for kind, limits in (*jury.kind_thresholds.items(), (general, jury.thresholds))
+    ]
+    return _paragraphs(
+        calibration.findings,
+        _aligned([("provider", "weight", "fitted"), *weights]),
+        _aligned([("kind", "suspicious from", "malicious from"), *limits]),
+        _metrics_table(measured_rows) if measured_rows else [],
+        [_autonomy(jury)],
+    )
+
+
+def calibration_card(calibration: Calibration, base: str | None = None, base_card: str = "") -> str:
+    origin = f"The models are those of `{base}`, whose card follows." if base else "It holds no models."
+    figures = "\n".join(f"    {line}".rstrip() for line in describe_calibration(calibration).splitlines())
+    caveat = "These figures hold for files like those given, if the models were not trained on them."
+    return f"# Calibration\n\nMade by `maljury calibrate`. {origin}\n\n{figures}\n\n{caveat}\n\n{base_card}"
+
+
+def _autonomy(jury: Jury) -> str:
+    needs = f"{files_needed(DEFAULT_BUDGET)} of your own clean files"
+    if jury.autonomy == "review":
+        return "Every action is `review`, until it is calibrated on your own labelled files."
+    if jury.autonomy == "allow":
+        return f"It allows files but does not quarantine, which needs {needs} of a kind."
+    if not jury.unproven_kinds:
+        return "It allows and quarantines files."
+    proven = " and ".join(kind for kind in KINDS if kind not in jury.unproven_kinds)
+    return f"It allows files, and quarantines {proven} files. Each other kind needs {needs}."
+
+
+def _metrics_table(rows: Sequence[tuple[str, Metrics]]) -> list[str]:
+    def figures(metrics: Metrics) -> list[str]:
+        values = (getattr(metrics, name) for name in _HEADINGS)
+        return ["-" if value is None else f"{value:.3f}" for value in values]
+
+    lines = [(name, f"{metrics.rows:,}", *figures(metrics)) for name, metrics in rows]
+    return _aligned([("", "rows", *_HEADINGS.values()), *lines])
+
+
+def _verdict_table(outcomes: Mapping[str, Outcome]) -> list[str]:
+    rows = [("verdicts", "malware flagged", "as malicious", "clean flagged", "as malicious", "no verdict")]
+    for name, it in outcomes.items():
+        caught = [_share(m.true_positives, m.recall) for m in (it.flagged, it.malicious)]
+        wrong = [_share(m.false_positives, m.false_positive_rate) for m in (it.flagged, it.malicious)]
+        rows.append((name, caught[0], caught[1], wrong[0], wrong[1], f"{it.no_verdict:,}"))
+    return _aligned(rows)
+
+
+def _share(count: int, share: float | None) -> str:
+    return "-" if share is None else f"{count:,} ({share:.1%})"
+
+
+def _limit(probability: float) -> str:
+    return f"{probability:.4f}" if 0.001 <= probability <= 0.999 else f"{probability:.8f}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+
+
+def _paragraphs(*paragraphs: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)

@@ -1,0 +1,82 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ensemble.lab.calibrate import refit, set_thresholds
+from ensemble.lab.opinions import from_reports
+from ensemble.providers.spec import ProviderSpec
+from ensemble.report import Facts, Report, Vote
+from tests.juries import CLEAN, LIKE_DEFAULT
+from tests.opinions import simulate
+
+BASE = SimpleNamespace(
+    jury=LIKE_DEFAULT, providers=[ProviderSpec(name=n, engine=n, view="header", file=n) for n in CLEAN]
+)
+
+
+def report(number, kind="DLL", **scores):
+    votes = [Vote(name=n, status="failed" if p is None else "ok", probability=p) for n, p in scores.items()]
+    return Report(path=f"file-{number}", sha256=str(number), facts=Facts(kind=kind), providers=votes)
+
+
+def table_of(names, rows=1000, exes=0, share=0.5):
+    scores, labels = simulate(rows, noise=(2,) * len(names), share=share)
+    reports = (
+        report(n, "EXE" if n < exes else "DLL", **dict(zip(names, row, strict=True)))
+        for n, row in enumerate(scores)
+    )
+    return from_reports(zip(reports, labels, strict=True))
+
+
+def test_reports_become_rows_with_failures_members_and_unscanned_files():
+    archive = Report(path="zip", members=[report(2, lightgbm=0.9), report(3, lightgbm=None, forest=0.1)])
+    text = Report(path="notes.txt").failed("unsupported", "It is text.")
+    table = from_reports([(report(1, "EXE", lightgbm=0.1), 0), (archive, 1), (text, 0)])
+    assert table.names.tolist() == ["file-1", "file-2", "file-3", "notes.txt"]
+    assert table.labels.tolist() == [False, True, True, False]
+    assert table.decide(LIKE_DEFAULT).verdicts == ["benign", "suspicious", None, None]
+    assert table.notes == (
+        "Not scanned (unsupported): 1, such as notes.txt.",
+        "lightgbm failed on 1 of 4 files.",
+    )
+
+
+def test_a_file_counts_once_and_not_at_all_if_labelled_both_ways():
+    pairs = [(1, 0), (1, 0), (2, 0), (2, 1), (3, 1)]
+    table = from_reports((report(number, lightgbm=0.5), label) for number, label in pairs)
+    assert table.distinct().hashes.tolist() == ["1", "3"]
+
+
+def test_guests_join_as_fitted_llms_and_only_kinds_with_enough_clean_files_are_quarantined():
+    result = refit(table_of([*CLEAN, "openai"], exes=100), BASE)
+    assert result.providers == (ProviderSpec(name="openai", engine="openai", view="digest"),)
+    assert (result.jury.jurors[-1].role, result.jury.jurors[-1].fitted) == ("llm", True)
+    assert (result.jury.autonomy, result.jury.unproven_kinds) == ("quarantine", ("EXE", "driver"))
+    assert result.after.f1 > result.before.f1
+
+
+def test_rows_that_may_be_public_or_of_unknown_kinds_earn_no_quarantine():
+    table = table_of(list(CLEAN))
+    assert refit(replace(table, own=False), BASE).jury.autonomy == "allow"
+    assert refit(replace(table, kinds=np.full(len(table), "", object)), BASE).jury.autonomy == "allow"
+
+
+def test_a_core_provider_that_the_rows_cannot_feed_keeps_its_seat():
+    jury = refit(table_of(["xgboost", "forest", "edr"]), BASE).jury
+    assert jury.jurors[0].fitted
+    assert jury.jurors[0].weight > 0.5
+    assert (jury.autonomy, jury.thresholds) == ("allow", LIKE_DEFAULT.thresholds)
+
+
+@pytest.mark.parametrize(("autonomy", "expected"), [("allow", "quarantine"), ("review", "review")])
+def test_clean_files_set_each_kinds_thresholds(autonomy, expected):
+    table = table_of(list(CLEAN), exes=50, share=0)
+    result = set_thresholds(table, LIKE_DEFAULT.replace(autonomy=autonomy))
+    assert table.decide(result.jury).flagged.mean() < 0.01 < table.decide(LIKE_DEFAULT).flagged.mean()
+    assert set(result.jury.kind_thresholds) == {"EXE", "DLL"}
+    assert result.jury.autonomy == expected
+    assert "DLL" not in result.jury.unproven_kinds
+    assert "needs 299 files, so add more" in result.findings[0]
+    assert "detection that is lost is unknown" in result.findings[-1]
