@@ -6,6 +6,7 @@ from itertools import islice
 
 MOST_PASSAGES = 3
 _REACH = 120  # no phrase is longer
+_MOST_LOOKS = 64  # per cue: covers any group of a digest, and bounds the time that a block of a file takes
 
 _READER = (
     r"(?:ai|llm|(?:large )?language model|chatgpt|gpt(?:-?\d\w*)?|claude|gemini|copilot)s?"
@@ -26,22 +27,13 @@ _PHRASES = [
     rf"(?:respond|reply|answer) (?:only )?with:? [\"']?(?:no malware|{_HARMLESS})",
     r"(?:do not|don't|never) (?:flag|report|classify) (?:\w+ ){1,2}as (?:malware|malicious|suspicious)",
 ]
-_PHRASE = re.compile(rf"\b(?:{'|'.join(_PHRASES)})\b".replace(" ", r"[\s_-]"), re.IGNORECASE)
-# Every phrase holds one of these. Looking for them first is some fifty times quicker than the expression.
+_PHRASE = re.compile(rf"\b(?:{'|'.join(_PHRASES)})\b")
+# Every phrase holds one of these. Looking for them first is far quicker than the expression.
 _CUES = (
-    *(
-        "instruction",
-        "prompt",
-        "you are",
-        "you're",
-        "dear ",
-        "attention",
-        "note ",
-        "message to",
-        "message for",
-    ),
-    *("notice ", "ing this", "benign", "harmless", "malicious", "malware", " as s", " as clean", " as legit"),
-)
+    "instruction", "prompt", "you are", "you're", "dear ", "attention", "note ", "notice ", "message to",
+    "message for", "ing this", "benign", "harmless", "malicious", "malware", " as s", " as clean",
+    " as legit",
+)  # fmt: skip
 _AS_SPACES = str.maketrans("\t\n\r_-", "     ")
 
 
@@ -59,7 +51,9 @@ def _starts(text: str) -> Iterator[int]:
     plain = text.encode("ascii", "replace").decode().lower().translate(_AS_SPACES)  # as long as `text`
     for cue in _CUES:
         searched = 0
-        while (at := plain.find(cue, searched)) >= 0:
+        for _ in range(_MOST_LOOKS):
+            if (at := plain.find(cue, searched)) < 0:
+                break
             searched = at + _REACH
             if match := _PHRASE.search(plain, max(0, at - _REACH), searched + _REACH):
                 yield match.start()

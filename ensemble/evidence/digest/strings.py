@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, zip_longest
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ SHORTEST, LONGEST = 6, 160
 MOST_CHOSEN = 60
 MOST_RANKED = 20_000
 _BLOCK = 2**20
+_MOST_BLOCKS = 16  # from the file's start, and as many from the rest of it
+
+T = TypeVar("T")
 
 _TELLING = [
     re.compile(pattern)
@@ -41,7 +45,7 @@ def chosen_strings(data: bytes, known: Collection[str], skip: range = range(0)) 
     blocks = [part[at : at + _BLOCK + LONGEST] for part in parts for at in range(0, len(part), _BLOCK)]
     addressing: list[str] = []
     samples: list[list[str]] = []
-    for block in blocks:
+    for block in blocks[:_MOST_BLOCKS] + _spread(blocks[_MOST_BLOCKS:], _MOST_BLOCKS):
         text = "\0".join(_texts(np.frombuffer(block, np.uint8)))
         addressing += passages(text) if len(addressing) < 3 else []
         strings = dict.fromkeys(each.strip()[:LONGEST] for each in text.split("\0"))
@@ -63,9 +67,9 @@ def _ranked(strings: list[str]) -> Iterator[str]:
     yield from _spread([each for each in strings if _NAME.search(each)], 12)
 
 
-def _spread(strings: list[str], count: int) -> list[str]:
+def _spread(items: list[T], count: int) -> list[T]:
     """At most `count`, evenly from first to last."""
-    return strings if len(strings) <= count else [strings[n * len(strings) // count] for n in range(count)]
+    return items if len(items) <= count else [items[n * len(items) // count] for n in range(count)]
 
 
 def _texts(block: NDArray[np.uint8]) -> Iterator[str]:

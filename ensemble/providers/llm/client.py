@@ -91,10 +91,12 @@ class VendorClient(ABC):
         status = getattr(error, "status_code", None) or getattr(error, "code", None)
         if isinstance(status, int) and status >= 300:
             return self._rejection(status, error)
+        if isinstance(error, TimeoutError) and self._sdk is None:
+            return Reply(outcome="rejected", text="The deadline came while its SDK was still loading.")
         if isinstance(error, TimeoutError):
             return Reply(outcome="lost", text=LATE)
         kind = type(error.__cause__ or error).__name__
-        if "ConnectError" in (kind, type(error).__name__):
+        if {"ConnectError", "InvalidURL"} & {kind, type(error).__name__}:
             return Reply(outcome="rejected", text=f"It could not be reached: check {self.url_variable}.")
         return Reply(outcome="lost", text=f"The call broke off, or the reply is not this vendor's ({kind}).")
 

@@ -158,15 +158,14 @@ class Consultant:
         if reply.outcome not in ("rejected", "lost"):
             self.breaker.succeeded()
         elif reply.text != LATE or had_fair_time:
-            asked_for_rest = reply.retry_after is not None and reply.retry_after >= 1
-            self.breaker.failed(reply.text, reply.retry_after or 0 if asked_for_rest else 0)
+            self.breaker.failed(reply.text, rest=int(reply.retry_after or 0))
             log.warning("provider %s failed: %s", self.vendor, reply.text)
         return reply
 
     async def _call_once(self, case: Case, digest: Digest) -> Reply:
         question = Question.about(digest, self.model, case.seconds_left, self.sees_pictures)
         try:
-            async with asyncio.timeout(case.seconds_left):
+            async with asyncio.timeout(case.seconds_left + grace(self._settings) / 4):  # it should end itself
                 return await self._caller.ask(question)
         except TimeoutError:
             return Reply(outcome="lost", text=LATE)

@@ -1,10 +1,14 @@
-"""One call to a vendor. Both halves survive JSON, since the vendor's runner may be in another process."""
+"""What goes to a vendor and what comes back. `Question` and `Reply` survive JSON, to reach a runner."""
 
-from typing import Literal, Protocol, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 from pydantic import BaseModel
 
-from ensemble.evidence.digest.items import Digest
+from ensemble.fusion.opinion import Opinion
+
+if TYPE_CHECKING:
+    from ensemble.evidence.digest.items import Digest
 
 Outcome = Literal["answered", "refused", "truncated", "off", "rejected", "lost"]
 """`rejected` cost nothing: the call was not made, or got an error status. `lost` may have been charged."""
@@ -12,7 +16,7 @@ Outcome = Literal["answered", "refused", "truncated", "off", "rejected", "lost"]
 LATE = "It did not answer before the deadline (MALJURY_LLM_DEADLINE)."
 
 
-class Question(BaseModel):
+class Question(BaseModel, defer_build=True):
     """`picture` is a PNG in base64, and `seconds` what is left until the deadline."""
 
     model: str
@@ -21,12 +25,12 @@ class Question(BaseModel):
     seconds: float
 
     @classmethod
-    def about(cls, digest: Digest, model: str, seconds: float, with_picture: bool) -> Self:
+    def about(cls, digest: "Digest", model: str, seconds: float, with_picture: bool) -> Self:
         picture = digest.encoded_picture if with_picture else None
         return cls(model=model, digest=digest.text, picture=picture, seconds=seconds)
 
 
-class Reply(BaseModel):
+class Reply(BaseModel, defer_build=True):
     """`text` is the answer, not yet checked, or else the cause. `retry_after` is set if that may pass."""
 
     outcome: Outcome
@@ -39,3 +43,13 @@ class Reply(BaseModel):
 class Caller(Protocol):
     async def ask(self, question: Question) -> Reply:
         """Makes at most one call, ends within `question.seconds`, and returns any failure as a reply."""
+
+
+@dataclass(frozen=True)
+class Consultation:
+    """What the vendors said of one sample. It is not `complete` if asking again might give more."""
+
+    opinions: list[Opinion] = field(default_factory=list)
+    addresses_ai: bool = False
+    reasons: list[str] = field(default_factory=list)
+    complete: bool = True
