@@ -1,6 +1,7 @@
 """Growing one model with each engine's own library, into a file that holds no pickle."""
 
 import gzip
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,8 @@ from ensemble.providers.spec import TreeEngineName
 
 BAG_ROWS = 20_000
 """The most rows that one tree of a forest, or the choice of LightGBM's bins, looks at."""
+
+lightgbm.register_logger(logging.getLogger(__name__))  # or it prints its remarks on standard output
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ BINS = 16
 def best_features(lesson: Lesson, count: int, method: Selection, growth: Growth) -> tuple[str, ...]:
     """The `count` best, in their own order, judged on a sample of the lesson's rows.
 
-    `filter` adds each feature's ranks by mutual information and by ANOVA F; `importance` is the total gain of
-    its splits in a small LightGBM model.
+    `filter` takes the better of a feature's ranks by mutual information and by ANOVA F; `importance` is the
+    total gain of its splits in a small LightGBM model.
     """
     if count >= len(lesson.features):
         return lesson.features
@@ -30,9 +30,9 @@ def best_features(lesson: Lesson, count: int, method: Selection, growth: Growth)
         merit = grow_lightgbm(sample, replace(growth, trees=min(growth.trees, 50))).feature_importance("gain")
     else:
         values = sample.values()
-        information = mutual_information(values, sample.labels)
-        # Information breaks ties, since ANOVA is blind to all but a shift of the mean.
-        merit = 1.001 * rankdata(information) + rankdata(_anova(values, sample.labels))
+        ranks = rankdata([mutual_information(values, sample.labels), _anova(values, sample.labels)], axis=1)
+        # Not their sum: ANOVA is blind to all but a shift of the mean, and must not veto the rest.
+        merit = ranks.max(axis=0) + ranks.min(axis=0) / (2 * len(lesson.features))
     return tuple(lesson.features[index] for index in np.sort(np.argsort(-merit, kind="stable")[:count]))
 
 

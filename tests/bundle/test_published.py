@@ -35,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.body, server.withheld = [], 200, CONTENT, 0
+        server.handle_error = lambda *request: None  # a client that gives up breaks the pipe
         server.awake = threading.Event()
         server.awake.set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
