@@ -7,12 +7,16 @@ import gzip
 import io
 import lzma
 import random
+import shutil
 import struct
+import subprocess
 import tarfile
+import tempfile
 import warnings
 import zipfile
 import zlib
 from functools import partial
+from pathlib import Path
 
 import py7zr
 import pyzipper
@@ -20,6 +24,7 @@ import pyzipper
 from ensemble.evidence.archives import Budget, unpack
 from ensemble.evidence.filetype import identify
 
+SEVEN_ZIP = shutil.which("7zz") or shutil.which("7z")
 FAST_LZMA2 = {"id": lzma.FILTER_LZMA2, "preset": 1}
 
 
@@ -49,7 +54,8 @@ def zip_of(files, method=zipfile.ZIP_DEFLATED):
 
 def aes_zip_of(files, password="infected"):
     buffer = io.BytesIO()
-    with pyzipper.AESZipFile(buffer, "w", pyzipper.ZIP_DEFLATED, encryption=pyzipper.WZ_AES) as archive:
+    archive = pyzipper.AESZipFile(buffer, "w", pyzipper.ZIP_DEFLATED, encryption=pyzipper.WZ_AES)
+    with warnings.catch_warnings(action="ignore"), archive:
         archive.setpassword(password.encode())
         for name, data in _pairs(files):
             archive.writestr(name, data)
@@ -111,15 +117,28 @@ def raw_zip(entries, listed=1):
     )
 
 
-def seven_zip_of(files, password=None, hide_names=False, filters=(FAST_LZMA2,)):
+def seven_zip_of(files, password=None, hide_names=False, filters=(FAST_LZMA2,), pack_header=True):
     buffer = io.BytesIO()
     filters = [*filters, *[{"id": py7zr.FILTER_CRYPTO_AES256_SHA256}] * bool(password)]
     with py7zr.SevenZipFile(
         buffer, "w", filters=filters, password=password, header_encryption=hide_names
     ) as archive:
+        if not pack_header:
+            archive.set_encoded_header_mode(False)
         for name, data in _pairs(files):
             archive.writestr(data, name)
     return buffer.getvalue()
+
+
+def by_7zip(files, *options):
+    """Made by the 7-Zip program, where `SEVEN_ZIP` says that there is one."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
+        subprocess.run(
+            [SEVEN_ZIP, "a", "-bso0", "-mmt1", *options, "out.archive", *files], cwd=folder, check=True
+        )
+        return Path(folder, "out.archive").read_bytes()
 
 
 def tar_of(files, format=tarfile.PAX_FORMAT):

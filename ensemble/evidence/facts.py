@@ -1,28 +1,38 @@
 """What an analyst pivots on."""
 
+from itertools import islice
 from typing import Any
 
 import pefile
 
-from ensemble.evidence.pe.parse import import_hash, version_info
+from ensemble.evidence.authenticode import signature_of
+from ensemble.evidence.excerpt import excerpt
+from ensemble.evidence.pe.parse import Image, import_hash, version_info
 from ensemble.report import Facts, Kind, Section
 
 NATIVE_SUBSYSTEM = 1
 SECTIONS_SHOWN = 96
+VERSION_FIELDS_SHOWN = 32
 _ACCESS = {"MEM_READ": "r", "MEM_WRITE": "w", "MEM_EXECUTE": "x"}
 
 
-def facts_of(data: bytes, pe: pefile.PE, record: dict[str, Any]) -> Facts:
+def facts_of(data: bytes, pe: Image, record: dict[str, Any]) -> Facts:
     return Facts(
         kind=_kind(pe, record),
         import_hash=import_hash(pe),
-        version=version_info(pe),
+        version={
+            excerpt(key): excerpt(value)
+            for key, value in islice(version_info(pe).items(), VERSION_FIELDS_SHOWN)
+        },
+        signature=signature_of(data, pe),
         sections=[
             Section(
-                name=section["name"],
+                name=excerpt(section["name"]),
                 size=section["size"],
                 entropy=round(section["entropy"], 3),
-                access="".join(letter if flag in section["props"] else "-" for flag, letter in _ACCESS.items()),
+                access="".join(
+                    letter if flag in section["props"] else "-" for flag, letter in _ACCESS.items()
+                ),
             )
             for section in record["section"]["sections"][:SECTIONS_SHOWN]
         ],
@@ -30,7 +40,9 @@ def facts_of(data: bytes, pe: pefile.PE, record: dict[str, Any]) -> Facts:
 
 
 def _kind(pe: pefile.PE, record: dict[str, Any]) -> Kind:
-    links_kernel = any(library.lower().endswith((".sys", "ntoskrnl.exe", "hal.dll")) for library in record["imports"])
+    links_kernel = any(
+        library.lower().endswith((".sys", "ntoskrnl.exe", "hal.dll")) for library in record["imports"]
+    )
     if pe.OPTIONAL_HEADER.Subsystem == NATIVE_SUBSYSTEM and links_kernel:
         return "driver"
     return "DLL" if pe.FILE_HEADER.Characteristics & pefile.IMAGE_CHARACTERISTICS["IMAGE_FILE_DLL"] else "EXE"

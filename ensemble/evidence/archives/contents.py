@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from ensemble.errors import SampleError
+from ensemble.evidence.excerpt import excerpt
 from ensemble.evidence.filetype import FileType
 from ensemble.report import Problem
 from ensemble.samples import too_large
-from ensemble.text import printable
 
 if TYPE_CHECKING:
     from ensemble.settings import Settings
@@ -104,7 +104,7 @@ class Contents:
     def add(self, name: str, outcome: bytes | Exception) -> None:
         """List a member with its bytes, already paid for, or with what kept them from being read."""
         self.count_entry()
-        name = printable(name[:LONGEST_NAME])[:LONGEST_NAME] or "(no name)"
+        name = excerpt(name, LONGEST_NAME) or "(no name)"
         self._names[name] += 1
         if self._names[name] > 1:
             name = f"{name} ({self._names[name]})"
@@ -162,5 +162,5 @@ def _problem(error: Exception) -> Problem:
             "Unpacking needs more memory than allowed (MALJURY_PARSE_MEMORY).", "archive_limit"
         )
     if not isinstance(error, SampleError):
-        error = damaged(printable(str(error)[:200]).rstrip(".") or "it cannot be read")
+        error = damaged(excerpt(str(error)).rstrip(".") or "it cannot be read")
     return Problem(code=error.code, message=str(error))

@@ -45,7 +45,7 @@ def read(data: bytes, contents: Contents, cut_by: Exception | None = None) -> No
                 raise cut
             else:
                 contents.add(entry.name, _content(data, entry, end, contents))
-    if end == len(data):
+    if len(data) - end < tarfile.BLOCKSIZE:  # no room for the block of zeros that ends a tar
         raise cut_by or damaged("it is cut short")
     if not cut_by:
         contents.add_stray(data, end)  # tarfile takes any header that it cannot read for the end

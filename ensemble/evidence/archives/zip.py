@@ -6,7 +6,7 @@ import io
 import lzma
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyzipper
 from pyzipper.zipfile import compressor_names
@@ -17,12 +17,12 @@ from ensemble.evidence import filetype
 from ensemble.evidence.archives.contents import Contents, damaged, locked, unsupported
 from ensemble.evidence.archives.streams import expand
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LOCAL_HEADER = struct.Struct("<6xHH4xIIIHH")
 _END_RECORD = struct.Struct("<4s16xH")
 _SPANNING_MARK = 4
 _LONGEST_DESCRIPTOR = 24
 _STORED, _DEFLATE, _DEFLATE64, _BZIP2, _LZMA = 0, 8, 9, 12, 14
-_LZMA_HAS_END = 2
+_LZMA_HAS_END, _UTF8 = 2, 0x800
 
 
 class _Directory(pyzipper.AESZipFile):  # type: ignore[misc]
@@ -30,7 +30,7 @@ class _Directory(pyzipper.AESZipFile):  # type: ignore[misc]
 
     def __init__(self, data: bytes, contents: Contents) -> None:
         self._contents = contents
-        self.is_whole = True
+        self.is_whole, self.start_dir = True, 0
         super().__init__(io.BytesIO(data))
 
     def zipinfo_cls(self, name: str) -> AESZipInfo:
@@ -49,12 +49,44 @@ class _Directory(pyzipper.AESZipFile):  # type: ignore[misc]
 def read(data: bytes, contents: Contents) -> None:
     record = data.rfind(b"PK\5\6", 0, max(0, len(data) - _END_RECORD.size + 4))
     if record < 0:
-        raise damaged("it is cut short, or is one part of several")
+        contents.note(damaged("it is cut short, or is one part of several"))
+        _read_entries(data, _local_entries(data), contents)
+        return
     comment = record + _END_RECORD.size
     directory = _Directory(data[:comment], contents)
+    entries = sorted(directory.filelist, key=lambda entry: entry.header_offset)
+    gaps = _read_entries(data, entries, contents, directory.start_dir)
+    if directory.is_whole:
+        after = comment + _END_RECORD.unpack_from(data, record)[1]
+        remark = data[comment:after]
+        is_text = filetype.identify(remark) == filetype.TEXT and b"\0" not in remark
+        for start, end in [*gaps, (after if is_text else comment, len(data))]:
+            contents.add_stray(data, start, end)
 
+
+def _local_entries(data: bytes) -> Iterator[AESZipInfo]:
+    """Without the directory, each member's own header leads to the next, if it states the size."""
+    at = 0
+    while data.startswith(b"PK\3\4", at) and at + _LOCAL_HEADER.size <= len(data):
+        flags, method, crc, packed_size, size, name, extra = _LOCAL_HEADER.unpack_from(data, at)
+        name_end = at + _LOCAL_HEADER.size + name
+        entry = AESZipInfo(data[name_end - name : name_end].decode("utf-8" if flags & _UTF8 else "cp437"))
+        entry.header_offset, entry.flag_bits, entry.compress_type = at, flags, method
+        entry.CRC, entry.compress_size, entry.file_size = crc, packed_size, size
+        entry.extra = data[name_end : name_end + extra]
+        entry._decodeExtra()
+        if entry.use_datadescripter:
+            return
+        yield entry
+        at = name_end + extra + entry.compress_size
+
+
+def _read_entries(
+    data: bytes, entries: Iterable[AESZipInfo], contents: Contents, directory_start: int = 0
+) -> list[tuple[int, int]]:
+    """Returns the stretches before the directory that belong to no entry."""
     gaps, end, slack = [], 0, _SPANNING_MARK
-    for entry in sorted(directory.filelist, key=lambda entry: entry.header_offset):
+    for entry in entries:
         try:
             start = _data_offset(data, entry, end)
         except SampleError as error:
@@ -68,16 +100,7 @@ def read(data: bytes, contents: Contents) -> None:
             contents.count_entry()
         else:
             contents.add(entry.orig_filename, outcome)
-
-    if directory.is_whole:
-        if directory.start_dir > end + slack:
-            gaps.append((end, directory.start_dir))
-        after = comment + _END_RECORD.unpack_from(data, record)[1]
-        is_remark = (
-            filetype.identify(data[comment:after]) == filetype.TEXT and b"\0" not in data[comment:after]
-        )
-        for start, stop in [*gaps, (after if is_remark else comment, len(data))]:
-            contents.add_stray(data, start, stop)
+    return [*gaps, (end, directory_start)] if directory_start > end + slack else gaps
 
 
 def _data_offset(data: bytes, entry: AESZipInfo, previous_end: int) -> int:
@@ -86,7 +109,7 @@ def _data_offset(data: bytes, entry: AESZipInfo, previous_end: int) -> int:
         raise damaged("a member is not where the directory says")
     if at < previous_end:
         raise damaged("its members overlap, as in a zip bomb")
-    _, name, extra = _LOCAL_HEADER.unpack_from(data, at)
+    *_, name, extra = _LOCAL_HEADER.unpack_from(data, at)
     start: int = at + _LOCAL_HEADER.size + name + extra
     if start + entry.compress_size > len(data):
         raise damaged("a member runs past its end")

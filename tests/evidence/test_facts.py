@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import pefile
+
+from ensemble.evidence.facts import facts_of
+from ensemble.evidence.pe.parse import parse
+from ensemble.evidence.pe.record import record_of
+
+
+def test_the_facts_of_a_launcher(launcher):
+    pe = parse(launcher)
+    facts = facts_of(launcher, pe, record_of(launcher, pe, "0" * 64))
+    assert (facts.kind, facts.signature.status) == ("EXE", "unsigned")
+    assert facts.import_hash == pefile.PE(data=launcher).get_imphash()
+    assert facts.version["ProductName"] == "Simple Launcher"
+    assert (facts.sections[0].name, facts.sections[0].access) == (".text", "r-x")
+
+
+def test_texts_from_the_file_are_valid_and_bounded(launcher):
+    data = launcher.replace(b".rdata\0\0", b"\x1b[2J\0\0\0\0", 1)
+    pe = parse(data)
+    pe.version = {f"\ud800{number}": "\0" + "x" * 9999 for number in range(999)}
+    facts = facts_of(data, pe, record_of(data, pe, "0" * 64))
+    assert facts.sections[1].name == r"\x1b[2j"
+    assert len(facts.version) == 32
+    assert facts.version[r"\ud8000"] == r"\x00" + "x" * 252
+    assert len(facts.model_dump_json()) < 10_000
+
+
+def test_an_unsigned_file_does_not_load_lief(launchers):
+    check = (
+        "import sys, pefile; from ensemble.evidence import authenticode, facts;"
+        "pe = pefile.PE(sys.argv[1]);"
+        "print(authenticode.signature_of(pe.__data__, pe).status, 'lief' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check, launchers[0]]).split() == [
+        b"unsigned",
+        b"False",
+    ]
