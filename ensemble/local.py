@@ -10,6 +10,7 @@ from ensemble.settings import Settings
 if TYPE_CHECKING:
     from ensemble.bundle.manifest import Bundle
     from ensemble.scanner import Pipeline
+    from ensemble.store import Store
 
 
 class Scanner(Scanning["Pipeline"]):
@@ -29,16 +30,34 @@ class Scanner(Scanning["Pipeline"]):
         expect: int = 1,
     ) -> None:
         settings = settings or Settings.load()
+        self.store: Store | None = None
         pool = Pool(settings)
         pool.start(expect)  # they load the parsers while this process loads the models
         try:
-            super().__init__(_pipeline(settings, bundle or settings.bundle, pool, remember))
+            pipeline = _pipeline(settings, bundle or settings.bundle, pool)
+            self.store = pipeline.store = _open_store(settings) if remember else None
+            super().__init__(pipeline)
         except BaseException:
             pool.close()
             raise
 
+    async def _finish(self) -> None:
+        await super()._finish()
+        if self.store and self.store.targets:
+            from ensemble.store.webhooks import deliver_before_leaving
 
-def _pipeline(settings: Settings, wanted: "StrPath | Bundle", pool: Pool, remember: bool) -> "Pipeline":
+            await deliver_before_leaving(self.store)
+        if self.store:
+            await self.store.close()
+
+
+def _open_store(settings: Settings) -> "Store":
+    from ensemble.store import Store
+
+    return Store(settings)
+
+
+def _pipeline(settings: Settings, wanted: "StrPath | Bundle", pool: Pool) -> "Pipeline":
     from ensemble.bundle.catalog import load_or_starter
     from ensemble.bundle.manifest import Bundle
     from ensemble.bundle.seating import seat

@@ -1,23 +1,86 @@
-"""All that a running service holds."""
+"""All that a running service holds, and the work that it does between requests."""
 
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
 
+from ensemble.api import telemetry
+from ensemble.api.access import Keyring
 from ensemble.api.admission import Admission
 from ensemble.api.key import service_key
+from ensemble.errors import StoreError
 from ensemble.scanner import Pipeline
+from ensemble.store import Store
+from ensemble.store.migrations import NEWER_SCHEMA
+from ensemble.store.webhooks import Courier
+
+DELIVER_EVERY, WATCH_EVERY, TIDY_EVERY = 0.5, 3, 600
 
 
 class Backend:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self.settings = pipeline.settings
-        self.key = service_key(self.settings)
         self.admission = Admission(self.settings)
+        self.store = pipeline.store = Store(self.settings)
+        self.store.on_report = telemetry.observe_file
+        self.keyring = Keyring(service_key(self.settings), self.store)
+        self._courier = Courier(self.store) if self.store.targets else None
+        self._chores: list[asyncio.Task[None]] = []
+        telemetry.begin(pipeline.bundle.id, pipeline.bundle.manifest.created)
+
+    async def start(self) -> None:
+        """A database that is down does not stop the service: it answers 503 until that is back."""
+        try:
+            await self._watch()
+        except StoreError as error:
+            if error.code == NEWER_SCHEMA:
+                raise
+        chores = [_repeat(self._watch, WATCH_EVERY), _repeat(self.store.tidy, TIDY_EVERY)]
+        if courier := self._courier:
+            chores += [_repeat(partial(courier.deliver, each), DELIVER_EVERY) for each in self.store.targets]
+        self._chores = [asyncio.create_task(chore) for chore in chores]
 
     async def close(self) -> None:
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
         await self.pipeline.close()
+        if self._courier:
+            await self._courier.close()
+        await self.store.close()
+
+    async def _watch(self) -> None:
+        """Labels and the outbox are shared, so any replica may have changed them."""
+        is_up, monitor = False, self.pipeline.monitor
+        try:
+            telemetry.BACKLOG.set(await self.store.backlog())
+            is_up = True
+            if monitor:
+                monitor.set_accuracy(await self.store.accuracy(self.pipeline.bundle.id))
+        finally:
+            telemetry.STORE_UP.set(is_up)
+            telemetry.observe_standings(monitor.standings() if monitor else {})
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    """For ever. A failure is logged when it begins, not each time."""
+    failure = None
+    while True:
+        try:
+            await chore()
+            failure = None
+        except StoreError as error:
+            if str(error) != failure:
+                telemetry.log.error("store_unavailable", extra={"fields": {"message": str(error)}})
+            failure = str(error)
+        except Exception:
+            logging.getLogger("maljury").exception("background work failed")
+        await asyncio.sleep(seconds)
 
 
 async def _backend(request: Request) -> Backend:

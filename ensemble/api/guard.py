@@ -1,6 +1,5 @@
 """The gate in front of every route, BentoML's own included: the key and the limits."""
 
-import hmac
 from collections.abc import Callable
 
 from starlette.datastructures import Headers
@@ -12,6 +11,8 @@ from ensemble.api.problems import Refusal, response_for
 from ensemble.api.upload import body_limit
 
 PROBES = {"/livez", "/readyz", "/healthz"}
+JSON_ROUTES = ("/v1/files/", "/v1/lists/")
+LARGEST_JSON = 2**20
 
 
 class Guard:
@@ -44,11 +45,17 @@ class Guard:
     async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
         backend, headers = self._backend(), Headers(scope=scope)
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode(), backend.key.encode()):
+        caller = await backend.keyring.identify(key.strip()) if scheme.lower() == "bearer" else None
+        if caller is None:
             raise Refusal(401, "unauthorized", "A valid API key is needed: Authorization: Bearer KEY.")
         if scope["path"].rstrip("/") == "/scan":
             # BentoML's own reader would write the file to disk, and fetch a URL that is sent in its place.
             scope = {**scope, "path": "/v1/scan"}
-        scope["state"] = {**scope.get("state", {}), "backend": backend}
-        with backend.admission.admit(headers, receive, body_limit(headers, backend.settings)) as counted:
+        scope["state"] = {**scope.get("state", {}), "backend": backend, "caller": caller}
+        limit = body_limit(headers, backend.settings)
+        if scope["path"].startswith(JSON_ROUTES):
+            limit = LARGEST_JSON
+            if int(headers.get("content-length", 0)) > limit:
+                raise Refusal(413, "too_large", f"This route takes up to {limit:,} bytes.")
+        with backend.admission.admit(headers, receive, limit) as counted:
             await self._app(scope, counted, send)

@@ -1,10 +1,12 @@
 """`POST /v1/scan`."""
 
+import time
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ensemble.api import telemetry
 from ensemble.api.backend import CurrentBackend
 from ensemble.api.problems import documented
 from ensemble.api.upload import read_upload
@@ -45,7 +47,9 @@ async def scan(
         options: Options = {"explain": explain, "cache": cache, **from_form}
         options["name"] = name or from_form.get("name")
         options["llm"] = llm and from_form.get("llm", True)
+        started = time.perf_counter()
         report = await backend.pipeline.scan(sample, **options)
+    telemetry.observe_scan(report, time.perf_counter() - started, request.state.caller.actor)
     notice = backend.pipeline.notice
     headers = {NOTICE_HEADER: quote(notice, safe=" :/,`")} if notice else {}
     return Response(report.model_dump_json(), headers=headers, media_type="application/json")

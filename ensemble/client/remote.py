@@ -1,21 +1,27 @@
 """`AsyncClient`, and `Client`, which wraps it."""
 
-from typing import Unpack
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 from urllib.parse import unquote
 
 from pydantic import ValidationError
 
 from ensemble.client.connection import Connection
+from ensemble.client.desk import RemoteDesk
 from ensemble.client.upload import upload
 from ensemble.errors import SampleError, ServiceError
 from ensemble.report import Report
 from ensemble.samples import Sample, name_of
 from ensemble.scanning import NOTICE_HEADER, AsyncScanning, Options, Scanning
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 DEFAULT_URL = "http://127.0.0.1:3000"
 
 
-class AsyncClient(AsyncScanning):
+class AsyncClient(AsyncScanning, RemoteDesk):
     """A connection to a Maljury service.
 
     The key is `api_key`, else `MALJURY_API_KEY`, else, on loopback only, the one that the service made.
@@ -58,6 +64,16 @@ class AsyncClient(AsyncScanning):
         await self._connection.close()
 
 
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(method)
+    def wait(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return self._wait(method(self.core, *arguments, **options))
+
+    return wait
+
+
 class Client(Scanning[AsyncClient]):
     """`AsyncClient` for code that is not async."""
 
@@ -71,3 +87,10 @@ class Client(Scanning[AsyncClient]):
         concurrency: int = 8,
     ) -> None:
         super().__init__(AsyncClient(url, api_key, timeout=timeout, retries=retries, concurrency=concurrency))
+
+    lookup = _blocking(AsyncClient.lookup)
+    history = _blocking(AsyncClient.history)
+    feedback = _blocking(AsyncClient.feedback)
+    add_to_list = _blocking(AsyncClient.add_to_list)
+    remove_from_list = _blocking(AsyncClient.remove_from_list)
+    listed = _blocking(AsyncClient.listed)

@@ -54,7 +54,10 @@ _LONG_READ = 600
 
 
 class Store:
-    """`actor`, where a change takes one, is who the audit trail names: the local user by default."""
+    """The first call connects and, if need be, migrates.
+
+    `actor`, where a change takes one, is who the audit trail names: the local user by default.
+    """
 
     def __init__(self, settings: Settings) -> None:
         if settings.webhook_urls and not settings.webhook_secret:
@@ -65,10 +68,6 @@ class Store:
         self.on_report: Callable[[Report, bool], None] = lambda report, is_recalled: None
         self._record = partial(recording.record, targets=list(self.targets))
         self._announce = partial(outbox.add, targets=list(self.targets))
-
-    async def check(self) -> None:
-        """Connect, and migrate if need be. Any other call would do so too."""
-        await self.database.read(lambda connection: connection.execute(select(1)).all())
 
     async def close(self) -> None:
         await self.database.close()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, and_, bindparam, exists, select
 
 from ensemble.errors import InputError
-from ensemble.history import HASH_NAMES, History, Scan
+from ensemble.history import HASH_NAMES, UNKNOWN_FILE, History, Scan
 from ensemble.report import Report
 from ensemble.store import audit
 from ensemble.store import marks as marking
@@ -53,7 +53,7 @@ def the_file_with(connection: Connection, file_hash: str) -> str:
         case [sha256]:
             return sha256
         case []:
-            raise InputError(f"No file with the hash {file_hash} has been scanned.", "not_found")
+            raise InputError(f"No file with the hash {file_hash} has been scanned.", UNKNOWN_FILE)
     kind = HASH_NAMES[len(file_hash)]
     raise InputError(f"Several files have the {kind} {file_hash}. Give the SHA-256.", "ambiguous")
 

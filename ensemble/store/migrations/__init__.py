@@ -7,6 +7,8 @@ from sqlalchemy import Connection, inspect, text
 from ensemble.errors import StoreError
 from ensemble.store.schema import REVISION
 
+NEWER_SCHEMA = "newer_schema"
+
 
 def is_current(connection: Connection) -> bool:
     if not inspect(connection).has_table("alembic_version"):
@@ -16,7 +18,7 @@ def is_current(connection: Connection) -> bool:
         raise StoreError(
             f"A newer Maljury wrote this database (schema {revision}; this version knows {REVISION}). "
             "Upgrade Maljury, or use another database.",
-            "newer_schema",
+            NEWER_SCHEMA,
         )
     return revision == REVISION
 

@@ -1,0 +1,57 @@
+from typing import Any
+
+import click
+
+from ensemble.cli import config_option
+
+
+@click.group()
+def command() -> None:
+    """Make, list and revoke the service's named API keys.
+
+    These commands work on the database itself: no key can make another through the service.
+    """
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["scan", "analyst"], case_sensitive=False),
+    default="scan",
+    show_default=True,
+    help="A scan key scans and looks up. An analyst's also changes lists and labels.",
+)
+@config_option
+def create(name: str, role: Any) -> None:
+    """Make a key, and print it this once."""
+    from ensemble.cli.desk import at_store
+
+    click.echo(at_store(lambda store: store.create_key(name, role)))
+    click.echo(f"This {role} key, {name}, cannot be shown again. Clients read MALJURY_API_KEY.", err=True)
+
+
+@command.command("list")
+@config_option
+def show() -> None:
+    """Show each key's name, role and state."""
+    from ensemble.cli.desk import at_store, shown
+
+    keys = at_store(lambda store: store.keys()).values()
+    width = max((len(key.name) for key in keys), default=0)
+    for key in keys:
+        state = f"revoked {shown(key.revoked)}" if key.revoked else "active"
+        click.echo(f"{key.name:<{width}}  {key.role:<7}  created {shown(key.created)}  {state}")
+    if not keys:
+        click.echo("There are no named keys; `maljury keys create NAME` makes one.", err=True)
+
+
+@command.command()
+@click.argument("name")
+@config_option
+def revoke(name: str) -> None:
+    """End a key, on every replica within seconds."""
+    from ensemble.cli.desk import at_store
+
+    at_store(lambda store: store.revoke_key(name))
+    click.echo(f"Revoked {name}.")

@@ -1,0 +1,103 @@
+"""From hashes, files, folders and list files to SHA-256s."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
+from pathlib import Path
+from typing import cast
+
+from ensemble.errors import InputError, SampleError
+from ensemble.history import HASH_NAMES, as_sha256, is_hash
+from ensemble.samples import find, open_sample
+
+LARGEST_LIST = 2**28
+MOST_HEADINGS = 20
+LIST_SUFFIXES = {"", ".txt", ".csv", ".tsv", ".lst", ".list", ".sha256", ".sha256sum", ".sums", ".hashes"}
+SPREADSHEETS = {".xlsx", ".xls", ".ods"}
+
+_COMMENT = re.compile(r"^[\s\"']*(#|//).*|\s#\s.*")
+_WORD = re.compile(r"[^\s,;|\"'=:\[\]{}\ufeff\u200b\x1a]+")
+_HEX = re.compile(r"\\?(?:0x)?([0-9a-f]{20,})")  # sha256sum starts a line with \ if it escaped the name
+_ANY_HASH = re.compile(r"[0-9a-fA-F]{32}")
+
+
+def gather(items: Iterable[str], as_files: bool, say: Callable[[str], None]) -> Iterator[str]:
+    """`say` hears how each file was taken. What a folder holds is always a sample."""
+    for item in items:
+        path = Path(item)
+        if is_hash(item.strip()) and not (as_files and path.exists()):
+            yield as_sha256(item)
+        elif not item or not path.exists():
+            raise InputError(f"{item!r} is neither a SHA-256 (64 hex digits) nor a file or folder.")
+        elif path.is_dir():
+            hashes = [_hash_of(file) for file in find([path])]
+            say(f"Hashed {len(hashes):,} file{'s' * (len(hashes) != 1)} in {item}.")
+            yield from hashes
+        elif not as_files and (listed := _if_list(path)):
+            say(f"Read {item} as a list of {len(listed):,} hash{'es' * (len(listed) != 1)}.")
+            yield from listed
+        else:
+            say(f"Hashed the file {item}.")
+            yield _hash_of(path)
+
+
+def read_list(data: bytes, name: str) -> list[str]:
+    """One SHA-256 per line, in any column. Only a title and a header may have none."""
+    if len(data) > LARGEST_LIST:
+        raise InputError(f"{name} is larger than {LARGEST_LIST:,} bytes; split it.")
+    hashes: list[str] = []
+    headings: list[list[str]] = []
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", _text(data)), 1):
+        words = _WORD.findall(_COMMENT.sub("", line).lower())
+        runs = [match[1] for word in words if (match := _HEX.fullmatch(word))]
+        found = {run for run in runs if len(run) == 64}
+        where = f"{name}, line {number},"
+        if len(found) > 1:
+            raise InputError(f"{where} has {len(found)} SHA-256s. Keep one column of them.")
+        if found:
+            hashes += found
+        elif runs:
+            what = f"an {HASH_NAMES[size]}" if (size := len(runs[0])) in HASH_NAMES else f"{size} hex digits"
+            raise InputError(f"{where} has {what}, and a list takes only SHA-256s (64 hex digits).")
+        elif words and words not in headings:
+            if hashes or len(headings) == MOST_HEADINGS or _ANY_HASH.search(line):
+                raise InputError(f"{where} has no SHA-256: {line[:80]!r}. Start it with # if it is a note.")
+            headings.append(words)
+    if not hashes:
+        raise InputError(f"{name} holds no SHA-256.")
+    return hashes
+
+
+def _if_list(path: Path) -> list[str] | None:
+    """None for a plain sample. What could be either is refused, with both ways to say which."""
+    either = "To list the file itself, add --as-files."
+    suffix = path.suffix.lower()
+    if suffix in SPREADSHEETS:
+        raise InputError(f"{path} is a spreadsheet: to read the hashes in it, save it as CSV. {either}")
+    with open_sample(path) as file:
+        head = file.read(2**16)
+        start = _text(head)
+        if "\0" in start:
+            return None
+        if suffix not in LIST_SUFFIXES:
+            if _ANY_HASH.search(start):
+                raise InputError(f"{path} holds hashes: to list those, name it with --from. {either}")
+            return None
+        try:
+            return read_list(head + file.read(LARGEST_LIST), str(path))
+        except InputError as error:
+            raise InputError(f"{error} {either}") from None
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")  # PowerShell and Excel write UTF-16
+
+
+def _hash_of(path: Path) -> str:
+    try:
+        with open_sample(path) as file:
+            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+    except SampleError as error:
+        raise InputError(f"{path}: {error}") from None

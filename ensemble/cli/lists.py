@@ -1,0 +1,116 @@
+"""`allow` and `block`, which differ only in the list that they change."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from ensemble.cli import config_option, server_option
+from ensemble.text import printable
+
+if TYPE_CHECKING:
+    from ensemble.history import Desk, ListName
+
+_HELP = """{purpose}
+
+Each item is a SHA-256, a file, a folder, or a text or CSV file that lists SHA-256s. The change applies at
+once, to stored verdicts too. With no item, the list is shown.
+"""
+
+
+def _expiry(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if span := re.fullmatch(r"(\d+) ?(h|hours?|d|days?|w|weeks?)", text.strip().lower()):
+            return datetime.now(UTC) + timedelta(hours=int(span[1]) * {"h": 1, "d": 24, "w": 168}[span[2][0]])
+        return datetime.fromisoformat(text.strip())
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write 12h, 30d, 4w, or a date as YYYY-MM-DD") from None
+
+
+def list_command(name: "ListName", purpose: str) -> click.Command:
+    @click.command(name, help=_HELP.format(purpose=purpose))
+    @click.argument("items", nargs=-1)
+    @click.option("--reason", default="", help="Why; reports and the audit trail show it.")
+    @click.option(
+        "--expires", metavar="WHEN", callback=_expiry, help="12h, 30d, 4w, or a date or time in UTC."
+    )
+    @click.option("--remove", is_flag=True, help="Take these off the list.")
+    @click.option("--list", "show", is_flag=True, help="Show the list.")
+    @click.option("--jsonl", is_flag=True, help="Show it as one JSON entry per line.")
+    @click.option(
+        "--from", "lists", multiple=True, type=click.File("rb"), help="A list of hashes; - is standard input."
+    )
+    @click.option("--as-files", is_flag=True, help="Hash each file itself, even if it looks like a list.")
+    @server_option
+    @config_option
+    def command(
+        items: tuple[str, ...],
+        reason: str,
+        expires: datetime | None,
+        remove: bool,
+        show: bool,
+        jsonl: bool,
+        lists: tuple[BinaryIO, ...],
+        as_files: bool,
+        server: str | None,
+    ) -> None:
+        if not (items or lists) and (remove or reason or expires):
+            raise click.UsageError("Name a SHA-256, a file, a folder or a list.")
+        if (items or lists) and (show or jsonl):
+            raise click.UsageError(
+                "--list and --jsonl show the whole list; for one file, use `maljury lookup`."
+            )
+        if remove and expires:
+            raise click.UsageError("Leave out --remove or --expires.")
+
+        from ensemble.cli.desk import at_desk
+        from ensemble.cli.hashlist import LARGEST_LIST, gather, read_list
+
+        if not (items or lists):
+            return at_desk(server, lambda desk: _show(desk, name, jsonl))
+        hashes = set(gather(items, as_files, lambda note: click.echo(printable(note), err=True)))
+        hashes.update(*(read_list(file.read(LARGEST_LIST + 1), file.name) for file in lists))
+        return at_desk(
+            server, lambda desk: _change(desk, name, sorted(hashes), printable(reason), expires, remove)
+        )
+
+    return command
+
+
+async def _change(
+    desk: "Desk", name: "ListName", hashes: list[str], reason: str, expires: datetime | None, remove: bool
+) -> None:
+    from ensemble.history import MOST_HASHES
+
+    count = overruled = 0
+    for start in range(0, len(hashes), MOST_HASHES):
+        some = hashes[start : start + MOST_HASHES]
+        if remove:
+            change = await desk.remove_from_list(name, some, reason=reason)
+        else:
+            change = await desk.add_to_list(name, some, reason=reason, expires=expires)
+        count, overruled = count + change.count, overruled + change.overruled
+    files = f"{count:,} file{'s' * (count != 1)}"
+    click.echo(f"Removed {files} from the {name} list." if remove else f"Added {files} to the {name} list.")
+    if count < len(hashes):
+        click.echo(f"Not on it: {len(hashes) - count:,}.")
+    if overruled:
+        click.echo(f"Still malicious, since the block list and a malicious label come first: {overruled:,}.")
+
+
+async def _show(desk: "Desk", name: "ListName", jsonl: bool) -> None:
+    from ensemble.cli.desk import shown
+
+    after = ""
+    while page := await desk.listed(name, after=after):
+        for mark in page:
+            until = f"until {shown(mark.expires)}" if mark.expires else ""
+            cells = filter(None, (shown(mark.created), mark.actor, until, mark.reason))
+            line = printable(f"{mark.sha256}  # {'  '.join(cells)}")  # so that it can be read as a list again
+            click.echo(mark.model_dump_json(ensure_ascii=True) if jsonl else line)
+        after = page[-1].sha256
+    if not after:
+        click.echo(f"The {name} list is empty.", err=True)
