@@ -130,6 +130,16 @@ def seven_zip_of(files, password=None, hide_names=False, filters=(FAST_LZMA2,), 
     return buffer.getvalue()
 
 
+def raw_seven_zip(body, header):
+    pointer = struct.pack("<QQI", len(body), len(header), zlib.crc32(header))
+    return b"7z\xbc\xaf\x27\x1c\0\4" + struct.pack("<I", zlib.crc32(pointer)) + pointer + body + header
+
+
+def seven_zip_declaring(count):
+    """A header that announces `count` entries and says nothing more of them."""
+    return raw_seven_zip(b"", b"\1\5\xff" + struct.pack("<Q", count) + bytes(count))
+
+
 def by_7zip(files, *options):
     """Made by the 7-Zip program, where `SEVEN_ZIP` says that there is one."""
     with tempfile.TemporaryDirectory() as folder:

@@ -1,23 +1,32 @@
 """7z. py7zr reads the header and decodes; we go through the blocks, so that a bad one costs only itself."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from typing import Any
 
-from py7zr import SevenZipFile
+from py7zr import SevenZipFile, archiveinfo
 from py7zr.archiveinfo import HeaderStreamsInfo, SignatureHeader
 
+from ensemble.errors import SampleError
 from ensemble.evidence.archives.blocks import AES, FILTERS, LZMA, keys_of, methods_of, open_block, refusal_of
 from ensemble.evidence.archives.contents import Contents, damaged, locked, unsupported
 
 _START = 32
 _ENCODED_HEADER = b"\x17"
 _HEADER_PER_ENTRY = 1024
+_SPARE_ENTRIES = 20_000  # A header this far past the limit is still read, for the members that fit.
 _MOST_KEYS = 4  # 7-Zip uses one
 _FOLDER_ATTRIBUTE = 0x10
 
 
 def read(data: bytes, contents: Contents) -> None:
+    with _bounded_counts(contents):
+        _read(data, contents)
+
+
+def _read(data: bytes, contents: Contents) -> None:
     start = SignatureHeader.retrieve(io.BytesIO(data))
     header_start = _START + start.nextheaderofs
     header_end = header_start + start.nextheadersize
@@ -34,7 +43,7 @@ def read(data: bytes, contents: Contents) -> None:
             raise unsupported("an unusual compression of its header")
         is_encrypted, header_size = AES in methods_of(block), max(block.unpacksizes)
         used.append(_extent(packed.packinfo))
-    if header_size > _HEADER_PER_ENTRY * (contents.entries_left + 64):
+    if header_size > _HEADER_PER_ENTRY * (contents.entries_left + _SPARE_ENTRIES):
         raise contents.too_many()
 
     header = _header(data, is_encrypted, contents) if header_size else None
@@ -63,15 +72,36 @@ def _extent(packed: Any) -> tuple[int, int]:
 def _header(data: bytes, is_encrypted: bool, contents: Contents) -> Any:
     if not is_encrypted:
         return SevenZipFile(io.BytesIO(data)).header
+    failure = locked()
     for password in contents.passwords:
         try:
             header = SevenZipFile(io.BytesIO(data), password=password).header
+        except SampleError as error:
+            failure = error
         except Exception:  # A wrong password shows only as a header that makes no sense.
             continue
-        if header.files_info:
-            contents.prefer(password)
-            return header
-    raise locked()
+        else:
+            if header.files_info:
+                contents.prefer(password)
+                return header
+    raise failure
+
+
+@contextmanager
+def _bounded_counts(contents: Contents) -> Iterator[None]:
+    """py7zr makes an object for every entry that a header announces, and its own limit is 8 million."""
+    original = archiveinfo.check_count
+
+    def check_count(file: Any, count: int, *rest: Any, **limits: Any) -> int:
+        if limits.get("hard_max") and count > contents.entries_left + _SPARE_ENTRIES:
+            raise contents.too_many()
+        return original(file, count, *rest, **limits)
+
+    vars(archiveinfo)["check_count"] = check_count
+    try:
+        yield
+    finally:
+        vars(archiveinfo)["check_count"] = original
 
 
 def _read_blocks(data: bytes, streams: Any, contents: Contents) -> None:

@@ -23,6 +23,7 @@ _SPANNING_MARK = 4
 _LONGEST_DESCRIPTOR = 24
 _STORED, _DEFLATE, _DEFLATE64, _BZIP2, _LZMA = 0, 8, 9, 12, 14
 _LZMA_HAS_END, _UTF8 = 2, 0x800
+_MOST_LOCKED_IN_A_ROW = 100  # Each AES member has its own key, at over 1 ms for each password.
 
 
 class _Directory(pyzipper.AESZipFile):  # type: ignore[misc]
@@ -172,6 +173,12 @@ def _through_zipcrypto(packed: memoryview, entry: AESZipInfo, contents: Contents
 
 
 def _through_aes(packed: memoryview, entry: AESZipInfo, contents: Contents) -> bytes:
+    recent = contents.members[-_MOST_LOCKED_IN_A_ROW:]
+    if (
+        sum(each.problem is not None and each.problem.code == "password" for each in recent)
+        == _MOST_LOCKED_IN_A_ROW
+    ):
+        raise SampleError("It is encrypted, and no password opened those before it (--password).", "password")
     start, end = AESZipDecrypter.encryption_header_length(entry), -AESZipDecrypter.hmac_size
     failure = locked()
     for password, spelling in _passwords(contents):

@@ -1,12 +1,21 @@
 import io
 import random
 import struct
-import zlib
 
 import py7zr
 import pytest
 
-from tests.archives import FAST_LZMA2, SEVEN_ZIP, by_7zip, codes, files_of, opened, seven_zip_of
+from tests.archives import (
+    FAST_LZMA2,
+    SEVEN_ZIP,
+    by_7zip,
+    codes,
+    files_of,
+    opened,
+    raw_seven_zip,
+    seven_zip_declaring,
+    seven_zip_of,
+)
 
 COPY = [{"id": py7zr.FILTER_COPY}]
 FILES = {"a": b"first", "b": b"second", "c": b"third"}
@@ -14,9 +23,7 @@ FILES = {"a": b"first", "b": b"second", "c": b"third"}
 
 def with_header_changed(archive, old, new):
     start = 32 + struct.unpack_from("<Q", archive, 12)[0]
-    header = archive[start:].replace(old, new, 1)
-    pointer = struct.pack("<QQI", start - 32, len(header), zlib.crc32(header))
-    return archive[:8] + struct.pack("<I", zlib.crc32(pointer)) + pointer + archive[32:start] + header
+    return raw_seven_zip(archive[32:start], archive[start:].replace(old, new, 1))
 
 
 @pytest.mark.parametrize("methods", ["X86 LZMA2", "X86 LZMA", "BZIP2", "DEFLATE", "ZSTD", "COPY"])
@@ -74,3 +81,8 @@ def test_programs_as_7zip_packs_them(options, launchers):
     assert files_of(opened(archive)) == files
     assert opened(archive, size=200_000).problem.code == "archive_limit"
     assert codes(opened(archive, file_size=120_000))["t64-arm.exe"] == "too_large"
+
+
+def test_a_header_that_announces_too_many_entries_is_not_read():
+    unpacked = opened(seven_zip_declaring(500_000))
+    assert (unpacked.members, unpacked.problem.code) == ([], "archive_limit")

@@ -144,3 +144,9 @@ def test_a_zip_cannot_pose_as_a_document(launcher):
         assert len(unpacked.members) >= 2
     assert opened(docx_of({"big": launcher}), file_size=999).document is None
     assert opened(docx_of({"last": launcher}), members=2).document is None
+
+
+def test_passwords_are_given_up_after_a_hundred_locked_members():
+    unpacked = opened(aes_zip_of({str(number): b"data" for number in range(101)}, "secret"))
+    assert set(codes(unpacked).values()) == {"password"}
+    assert ["before it" in member.problem.message for member in unpacked.members] == [False] * 100 + [True]
