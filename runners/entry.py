@@ -89,6 +89,7 @@ class Maljury:
 
     @bentoml.on_startup
     async def warm_up(self) -> None:
+        await self.backend.start()
         await self.backend.pipeline.pool.run(prepare)
 
     @bentoml.on_shutdown

@@ -25,9 +25,9 @@ class Examined:
 
 def prepare() -> None:
     """Load the kernels, or compile them, before the first file's time limit starts."""
-    from ensemble.evidence.pe.record import extract
+    from ensemble.evidence.pe.record import warm_up
 
-    extract(bytes(4096))
+    warm_up()
 
 
 def older_hashes(data: bytes) -> dict[str, str]:
