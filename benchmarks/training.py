@@ -1,6 +1,6 @@
 """`maljury train` on a large synthetic table, beside one plain LightGBM fit with the same settings.
 
-    python -m benchmarks.training [--rows 200000] [--jobs 1]
+    python -m benchmarks.training [--rows 200000] [--trees 200] [--jobs 1]
 
 Each runs in a process of its own and reads the same Parquet file. The rows are shaped like EMBER vectors: a
 quarter of the 2,568 columns are dense, and the rest are sparse counts.
@@ -33,7 +33,7 @@ def write_table(path: Path, rows: int) -> None:
             writer.write_table(pa.table([*values, signal > np.median(signal)], schema=schema))
 
 
-def plain_lightgbm(path: Path, jobs: int) -> None:
+def plain_lightgbm(path: Path, trees: int, jobs: int) -> None:
     """What a user would write instead: load the table, and fit once on four fifths of it."""
     import lightgbm
 
@@ -41,7 +41,7 @@ def plain_lightgbm(path: Path, jobs: int) -> None:
 
     frame = pq.read_table(path, use_threads=False).to_pandas(self_destruct=True)
     frame = frame.iloc[: len(frame) * 4 // 5]
-    labels, growth = frame.pop("label"), Growth(threads=jobs)
+    labels, growth = frame.pop("label"), Growth(trees=trees, threads=jobs)
     settings = lightgbm_settings(growth, len(frame))
     lightgbm.train(settings, lightgbm.Dataset(frame, labels, params=settings), growth.trees)
 
@@ -62,18 +62,19 @@ def measure(name: str, *arguments: object) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--trees", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--plain", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.plain:
-        return plain_lightgbm(args.plain, args.jobs)
+        return plain_lightgbm(args.plain, args.trees, args.jobs)
     with tempfile.TemporaryDirectory() as folder:
-        table, jobs = Path(folder) / "rows.parquet", ("--jobs", args.jobs)
+        table, size = Path(folder) / "rows.parquet", ("--trees", args.trees, "--jobs", args.jobs)
         write_table(table, args.rows)
         ours = measure(
-            "maljury train", "-m", "ensemble.cli", "train", table, "--out", f"{folder}/bundle", *jobs
+            "maljury train", "-m", "ensemble.cli", "train", table, "--out", f"{folder}/bundle", *size
         )
-        plain = measure("plain LightGBM", "-m", "benchmarks.training", "--plain", table, *jobs)
+        plain = measure("plain LightGBM", "-m", "benchmarks.training", "--plain", table, *size)
     print(
         f"Four engines, three folds and the final fit took {ours / plain:.1f} times the CPU of one plain fit."
     )

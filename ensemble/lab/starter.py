@@ -32,8 +32,8 @@ from ensemble.settings import Settings
 TABLES = {"amauricio": "Malware", "clamp": "class", "brazilian": "Label"}
 """The public header tables, with their label columns."""
 PLAN = Plan(engines=("xgboost", "forest", "anomaly"), growth=Growth(trees=150, depth=4))
-EXE_BUDGET, FILE_BUDGET = 0.05, 0.015
-"""The shares of the clean packages' EXEs, and of all their files, that may be flagged out of fold."""
+EXE_BUDGET = 0.1
+"""The share of an average clean project's EXEs that may be flagged out of fold."""
 CARDS = Path(__file__).parent / "cards"
 
 
@@ -49,7 +49,7 @@ def load_sources(tables: Path, packages: Path) -> Dataset:
 
 
 def train_starter(dataset: Dataset, rows: Index) -> Fitted:
-    """Each fold is one table and some of the packages, so that every opinion is on an unseen source."""
+    """Fit on those rows, with thresholds from what the models say of packages that they have not seen."""
     view = dataset.views["header"]
     lacking = np.isnan(view.values[dataset.sources == "brazilian"]).all(axis=0)
     plan = replace(PLAN, masked=frozenset(np.compress(lacking, view.features).tolist()))
@@ -60,11 +60,22 @@ def train_starter(dataset: Dataset, rows: Index) -> Fitted:
 
     # The tables' clean files are old, so the thresholds come from the packages alone.
     alarm = decide_many(fitted.opinions, fitted.jury, explain=False).alarm
-    budgets = ((alarm[packaged & is_exe], EXE_BUDGET), (alarm[packaged], FILE_BUDGET))
-    suspicious = max(0.5, *(limit_at(just_above(some, int(budget * len(some)))) for some, budget in budgets))
+    suspicious = max(0.5, _limit(alarm[packaged & is_exe], _projects(sources[packaged & is_exe])))
     malicious = max(0.95, limit_at(just_above(alarm[packaged], 0)))
     thresholds = Thresholds(suspicious=suspicious, malicious=malicious)
     return replace(fitted, jury=fitted.jury.replace(thresholds=thresholds, autonomy="review"))
+
+
+def _limit(alarm: NDArray[np.float64], projects: NDArray[np.str_]) -> float:
+    """The lowest threshold within the budget. Projects count equally: one may hold dozens of near copies."""
+    _, project, sizes = np.unique(projects, return_inverse=True, return_counts=True)
+    spent = np.cumsum(1 / sizes[project[np.argsort(-alarm)]]) / len(sizes)
+    return limit_at(just_above(alarm, int(np.count_nonzero(spent <= EXE_BUDGET))))
+
+
+def _projects(packages: NDArray[np.object_]) -> NDArray[np.str_]:
+    """A package's name up to its version, so that all builds of one project are one."""
+    return np.array([re.sub(r"-\d.*", "", package) for package in packages])
 
 
 def _weights(
@@ -81,12 +92,15 @@ def _weights(
 
 
 def _folds(sources: NDArray[np.object_], packaged: NDArray[np.bool_], is_exe: NDArray[np.bool_]) -> Index:
-    """Packages are dealt out by their number of EXEs. All builds of one project stay together."""
-    projects = np.array([re.sub(r"-\d.*", "", source) for source in sources])
-    tables = np.unique(projects[~packaged]).tolist()
-    dealt = sorted(set(projects[packaged]), key=lambda name: (-is_exe[projects == name].sum(), name))
-    fold = {name: index % len(tables) for index, name in enumerate(tables + dealt)}
-    return np.array([fold[project] for project in projects])
+    """Whole projects, dealt out by their number of EXEs, and a random share of each table.
+
+    A model that lacks a whole table scores on another scale: its limits would not suit the final one.
+    """
+    projects = _projects(sources[packaged])
+    dealt = sorted(set(projects), key=lambda name: (-is_exe[packaged][projects == name].sum(), name))
+    folds = np.random.default_rng(PLAN.growth.seed).integers(PLAN.folds, size=len(sources), dtype=np.intp)
+    folds[packaged] = [dealt.index(project) % PLAN.folds for project in projects]
+    return folds
 
 
 def write_bundles(dataset: Dataset, fitted: Fitted, folder: Path) -> Bundle:
