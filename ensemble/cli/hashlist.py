@@ -18,8 +18,9 @@ LIST_SUFFIXES = {"", ".txt", ".csv", ".tsv", ".lst", ".list", ".sha256", ".sha25
 SPREADSHEETS = {".xlsx", ".xls", ".ods"}
 
 _COMMENT = re.compile(r"^[\s\"']*(#|//).*|\s#\s.*")
-_WORD = re.compile(r"[^\s,;|\"'=:\[\]{}\ufeff\u200b\x1a]+")
-_HEX = re.compile(r"\\?(?:0x)?([0-9a-f]{20,})")  # sha256sum starts a line with \ if it escaped the name
+_WORD = re.compile(r"[^\s,;|\"'=:\[\]{}\ufeff\u200b\0\x1a]+")
+_HEX = re.compile(r"(?:0x)?([0-9a-f]{20,})")
+_HEADER = re.compile(r"(?i)(^|[,;\t])[ \"]*(sha-?256|hash)[ \"]*($|[,;\t])")
 _ANY_HASH = re.compile(r"[0-9a-fA-F]{32}")
 
 
@@ -49,7 +50,9 @@ def read_list(data: bytes, name: str) -> list[str]:
         raise InputError(f"{name} is larger than {LARGEST_LIST:,} bytes; split it.")
     hashes: list[str] = []
     headings: list[list[str]] = []
+    has_header = False
     for number, line in enumerate(re.split(r"\r\n|\r|\n", _text(data)), 1):
+        line = line.removeprefix("\\")  # sha256sum's sign that it escaped the name
         words = _WORD.findall(_COMMENT.sub("", line).lower())
         runs = [match[1] for word in words if (match := _HEX.fullmatch(word))]
         found = {run for run in runs if len(run) == 64}
@@ -62,7 +65,9 @@ def read_list(data: bytes, name: str) -> list[str]:
             what = f"an {HASH_NAMES[size]}" if (size := len(runs[0])) in HASH_NAMES else f"{size} hex digits"
             raise InputError(f"{where} has {what}, and a list takes only SHA-256s (64 hex digits).")
         elif words and words not in headings:
-            if hashes or len(headings) == MOST_HEADINGS or _ANY_HASH.search(line):
+            is_row = hashes or (has_header and not _HEADER.search(line))
+            has_header |= bool(_HEADER.search(line))
+            if is_row or len(headings) == MOST_HEADINGS or _ANY_HASH.search(line):
                 raise InputError(f"{where} has no SHA-256: {line[:80]!r}. Start it with # if it is a note.")
             headings.append(words)
     if not hashes:
@@ -79,7 +84,7 @@ def _if_list(path: Path) -> list[str] | None:
     with open_sample(path) as file:
         head = file.read(2**16)
         start = _text(head)
-        if "\0" in start:
+        if "\0" in start and (head.startswith(b"MZ") or not suffix or suffix not in LIST_SUFFIXES):
             return None
         if suffix not in LIST_SUFFIXES:
             if _ANY_HASH.search(start):

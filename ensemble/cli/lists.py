@@ -72,7 +72,7 @@ def list_command(name: "ListName", purpose: str) -> click.Command:
         if not (items or lists):
             return at_desk(server, lambda desk: _show(desk, name, jsonl))
         hashes = set(gather(items, as_files, lambda note: click.echo(printable(note), err=True)))
-        hashes.update(*(read_list(file.read(LARGEST_LIST + 1), file.name) for file in lists))
+        hashes.update(*(read_list(file.read(LARGEST_LIST + 1), getattr(file, "name", "-")) for file in lists))
         return at_desk(
             server, lambda desk: _change(desk, name, sorted(hashes), printable(reason), expires, remove)
         )

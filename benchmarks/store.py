@@ -1,0 +1,204 @@
+"""The store at size, and what it costs a scan.
+
+python -m benchmarks.store size [--reports N] [--postgres]    each query, with a million reports
+python -m benchmarks.store cost FOLDER [--bundle NAME] [--postgres]    the scan rate with and without it
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import random
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import click
+import psutil
+from sqlalchemy import Connection, Table
+
+from ensemble import Scanner, Settings
+from ensemble.report import Facts, Report, Section, Vote
+from ensemble.samples import find
+from ensemble.store import Store, engines, names, recording, schema
+from tests.databases import running_postgres
+
+postgres_option = click.option(
+    "--postgres", is_flag=True, help="Start a PostgreSQL, instead of using SQLite."
+)
+
+
+@contextlib.contextmanager
+def scratch(postgres: bool, url: str | None = None) -> Iterator[Settings]:
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(running_postgres()).url() if postgres else url
+        yield Settings.load(home=stack.enter_context(tempfile.TemporaryDirectory()), database_url=url)
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+def digest(number: int | str, algorithm: str = "sha256") -> str:
+    return hashlib.new(algorithm, str(number).encode()).hexdigest()
+
+
+def made_up(probability: float) -> Report:
+    """Every action is `review`, as with the starter: the whole store is in the queue, its worst case."""
+    votes = [Vote(name=name, status="ok", probability=probability) for name in ("a", "b", "c", "d")]
+    sections = [Section(name=".text", size=51200, entropy=6.123456, access="r-x")] * 6
+    return Report(
+        path="PATH",
+        sha256="SHA256",
+        sha1="SHA1",
+        md5="MD5",
+        verdict="suspicious" if probability >= 0.5 else "benign",
+        probability=probability,
+        providers=votes,
+        facts=Facts(kind="EXE", sections=sections),
+    )
+
+
+def fill(connection: Connection, numbers: range, chance: random.Random) -> None:
+    """The rows that `Store.record` writes, in bulk. A quarter of the files share one import hash."""
+    kinds = [made_up(chance.random() ** 8) for _ in range(200)]
+    entries = [recording.Entry("", kind, recording.body_of(kind), "key") for kind in kinds]
+    now = time.time()
+    models = [(recording.report_row(0, e, now), recording.file_row(0, e, now, False)) for e in entries]
+    rows: dict[Table, list[dict[str, Any]]] = {schema.reports: [], schema.files: [], schema.names: []}
+    for number in numbers:
+        report, file = chance.choice(models)
+        hashes = {name: digest(number, name) for name in ("sha256", "sha1", "md5")}
+        path = f"/srv/uploads/{number % 977}/{hashes['md5'][8:14]}-setup-{number}.exe"
+        body = report["body"].replace("PATH", path)
+        for name, value in hashes.items():
+            body = body.replace(name.upper(), value)
+        shared = {
+            "sha256": hashes["sha256"],
+            "archive": None if number % 5 else digest(f"zip {number // 500}"),
+        }
+        import_hash = digest(chance.randrange(50_000) if number % 4 else 0, "md5")
+        rows[schema.reports].append(report | shared | {"id": number, "body": body})
+        rows[schema.files].append(file | shared | hashes | {"report_id": number, "import_hash": import_hash})
+        rows[schema.names].append(names.row(hashes["sha256"], path, now))
+    cursor: Any = connection.connection.cursor()
+    for table, batch in rows.items():
+        columns = ", ".join(batch[0])
+        if connection.dialect.name == "sqlite":
+            cursor.execute("PRAGMA cache_size = -500000")
+            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES (:{', :'.join(batch[0])})", batch)
+            cursor.execute("PRAGMA cache_size = -2000")
+        else:
+            with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
+                for row in batch:
+                    copy.write_row(list(row.values()))
+
+
+def build(store: Store, reports: int) -> None:
+    """On a connection of its own, since this takes longer than the store lets a write take."""
+    engine, chance = engines.create(store.settings), random.Random(0)
+    with engine.connect() as connection:
+        for start in range(1, reports + 1, 50_000):
+            connection.exec_driver_sql("BEGIN")
+            fill(connection, range(start, min(start + 50_000, reports + 1)), chance)
+            engines.commit(connection)
+        if engine.dialect.name == "postgresql":
+            connection.exec_driver_sql("VACUUM ANALYZE")  # as autovacuum would have, over the months
+    engine.dispose()
+
+
+async def time_queries(store: Store, reports: int) -> None:
+    if not await store.queue_size():
+        build(store, reports)
+    chance = random.Random()
+
+    def some(algorithm: str = "sha256") -> str:
+        return digest(chance.randint(1, reports), algorithm)
+
+    await store.add_to_list("allow", [some() for _ in range(10_000)])
+    queries: dict[str, Callable[[], Awaitable[Any]]] = {
+        "recall": lambda: store.recall(some(), "key", None),
+        "lookup by SHA-256": lambda: store.lookup(some()),
+        "lookup by MD5": lambda: store.lookup(some("md5")),
+        "history": lambda: store.history(some()),
+        "record": lambda: store.record(made_up(0.3).replace(sha256=digest(chance.random()))),
+        "label 100 files": lambda: store.label([some() for _ in range(100)], "benign"),
+        "trends": lambda: store.trends(90),
+        "recently flagged": store.recently_flagged,
+        "queue size": store.queue_size,
+        "queue": store.queue,
+        "queue by import hash": lambda: store.queue("import_hash"),
+        "queue by archive": lambda: store.queue("archive"),
+        "search, start of a hash": lambda: store.search(some()[:10]),
+        "search, start of a name": lambda: store.search(some("md5")[8:14] + "-set"),
+        "search, inside a name": lambda: store.search(f"setup-{reports - chance.randrange(1000)}."),
+        "search, all names": lambda: store.search(f"setup-{chance.randint(1, reports)}.", thorough=True),
+    }
+    print(f"{reports:,} reports, 15 calls each\n{'':26}median ms    most ms  median CPU ms of this process")
+    for name, query in queries.items():
+        times, cpu = [], []
+        for _ in range(15):
+            started, used = time.perf_counter(), time.process_time()
+            assert await query(), name
+            times.append(1000 * (time.perf_counter() - started))
+            cpu.append(1000 * (time.process_time() - used))
+        print(f"{name:26}{median(times):9.2f}  {max(times):9.2f}  {median(cpu):9.2f}", flush=True)
+    await store.close()
+
+
+@main.command()
+@click.option("--reports", default=1_000_000)
+@click.option("--database", metavar="URL", help="A scratch database to fill once and use again.")
+@postgres_option
+def size(reports: int, database: str | None, postgres: bool) -> None:
+    with scratch(postgres, database) as settings:
+        asyncio.run(time_queries(Store(settings), reports))
+
+
+def cpu_seconds() -> float:
+    """Of this process and its workers. PostgreSQL's own is not counted."""
+    return time.process_time() + sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children(True))
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True))
+@click.option("--bundle", default="default")
+@click.option("--rounds", default=5)
+@postgres_option
+def cost(folder: str, bundle: str, rounds: int, postgres: bool) -> None:
+    files = list(find([folder]))
+    with scratch(postgres) as settings, Scanner(bundle, settings=settings, expect=len(files)) as scanner:
+        assert not scanner.notice, scanner.notice
+
+        def scan(store: Store | None, cache: bool) -> None:
+            scanner.core.store = store
+            scanner.scan_many(files, cache=cache)
+
+        def scan_as_new() -> None:
+            scanner.core._basis += " "  # another key: each file is looked for, missed and recorded
+            scan(scanner.store, True)
+
+        ways: dict[str, Callable[[], object]] = {
+            "no store": lambda: scan(None, False),
+            "recorded": scan_as_new,
+            "recalled": lambda: scan(scanner.store, True),
+            "read and hashed": lambda: [hashlib.sha256(Path(file).read_bytes()).digest() for file in files],
+        }
+        scan_as_new()
+        times: dict[str, list[tuple[float, float]]] = {name: [] for name in ways}
+        for _ in range(rounds):
+            for name, way in ways.items():
+                wall, cpu = time.perf_counter(), cpu_seconds()
+                way()
+                times[name].append((time.perf_counter() - wall, cpu_seconds() - cpu))
+    print(f"{len(files)} files, median of {rounds} rounds\n{'':16}  files/s  CPU ms a file")
+    for name, pairs in times.items():
+        wall, cpu = map(median, zip(*pairs, strict=True))
+        print(f"{name:16}{len(files) / wall:9.0f}{1000 * cpu / len(files):15.2f}")
+
+
+if __name__ == "__main__":
+    main()
