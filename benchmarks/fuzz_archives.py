@@ -1,7 +1,8 @@
 """Fuzz `identify` and `unpack`: python -m benchmarks.fuzz_archives FOLDER [-max_total_time=900]
 
 FOLDER keeps the inputs and any finding; other options are libFuzzer's. To replay the inputs through the
-compiled kernels with bounds checks: NUMBA_DISABLE_JIT=0 NUMBA_BOUNDSCHECK=1 ... FOLDER -runs=0
+compiled kernels with bounds checks, set NUMBA_DISABLE_JIT=0, NUMBA_BOUNDSCHECK=1 and NUMBA_CACHE_DIR to an
+empty folder, and pass -runs=0.
 """
 
 import os
@@ -89,6 +90,8 @@ def check(data: bytes) -> None:
     for problem in filter(None, [unpacked.problem, *(member.problem for member in unpacked.members)]):
         assert problem.code in ("password", "archive_limit", "too_large", "malformed", "unsupported")
         assert problem.message.isprintable()
+        # `unpack` reports any exception as damage, a kernel's bad index too.
+        assert "out of bounds" not in problem.message
 
 
 def main() -> None:
