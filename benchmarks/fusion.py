@@ -1,6 +1,6 @@
 """The consensus engine on real providers' scores, beside the papers' rules.
 
-    MALJURY_TEST_DATA=... python -m benchmarks.fusion [rules] [monitor] [bound] [interval] [speed]
+    MALJURY_TEST_DATA=... python -m benchmarks.fusion [rules] [outliers] [monitor] [bound] [interval] [speed]
 
 Every jury is fitted on fit.csv and measured on later.csv (Dmitrijs Trizna, Quo Vadis).
 """
@@ -14,20 +14,24 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
 
 from ensemble.fusion.agreement import huber_centre
 from ensemble.fusion.decide import decide, decide_many
-from ensemble.fusion.fit import FitOptions, fit_jury
+from ensemble.fusion.fit import OUTLIER_SHARE, FitOptions, fit_jury
 from ensemble.fusion.jury import Juror, Jury
 from ensemble.fusion.odds import logit, sigmoid
 from ensemble.fusion.opinion import Opinion
 from ensemble.fusion.policy import Rule
 from ensemble.fusion.thresholds import files_needed, within_budget
 from ensemble.fusion.weights import Objective
-from ensemble.lab.metrics import measure
+from ensemble.lab.datasets import load_dataset
+from ensemble.lab.metrics import measure, measure_flags
 from ensemble.lab.opinions import OpinionTable, from_scores
 from ensemble.providers.health import Monitor
+from ensemble.settings import Settings
 
 PROVIDERS = ("malconv", "ember", "filepaths", "emulation")
 
@@ -67,6 +71,34 @@ def rules() -> None:
         f"disagreement, from {jury.disagreement:.3f}: raises {raised[~later.labels].mean():.1%} of clean "
         f"rows and {raised[missed].mean():.1%} of the pool's misses"
     )
+
+
+def outliers() -> None:
+    """Forests fitted on a random half of two header tables (Kaggle user amauricio; Kumar et al., ClaMP)."""
+    folder = Path(os.environ["MALJURY_TEST_DATA"]) / "data" / "headers"
+
+    def read(name: str, label: str) -> tuple[np.ndarray, np.ndarray]:
+        rows = load_dataset(folder / f"{name}.csv", Settings(), label=label, view="header")
+        rows = rows.take(rows.distinct())
+        return rows.views["header"].values, rows.labels.astype(bool)
+
+    rows, classes = map(
+        np.concatenate, zip(read("amauricio", "Malware"), read("clamp", "class"), strict=True)
+    )
+    features, tried, labels, truth = train_test_split(
+        np.nan_to_num(rows), classes, test_size=0.5, random_state=0
+    )
+    flagged = RandomForestClassifier(random_state=0).fit(features, labels).predict(tried)
+    clean = np.random.default_rng(0).permutation(features[~labels])
+    forest = IsolationForest(random_state=0).fit(clean[::2])
+    limit = np.quantile(-forest.score_samples(clean[1::2]), 1 - OUTLIER_SHARE)
+    for name, raised in {
+        "no override": False,
+        "the score that 0.5% of clean rows pass (default)": -forest.score_samples(tried) >= limit,
+        "any outlier (the paper's rule)": forest.predict(tried) == -1,
+    }.items():
+        it = measure_flags(flagged | raised, truth)
+        print(f"{name:52}detection {it.recall:.1%}, false positives {it.false_positive_rate:.1%}")
 
 
 def replay(jury: Jury, scores: np.ndarray) -> tuple[np.ndarray, list[dict]]:
@@ -174,7 +206,7 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rules, monitor, bound, interval, speed)}
+    parts = {part.__name__: part for part in (rules, outliers, monitor, bound, interval, speed)}
     for part in sys.argv[1:] or parts:
         print(f"\n== {part}")
         parts[part]()

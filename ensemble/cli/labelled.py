@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from ensemble.errors import InputError
 from ensemble.fusion.decide import Decisions
 from ensemble.lab.cells import LABELS
 from ensemble.lab.opinions import OpinionTable, from_reports, joined, read_opinions
+from ensemble.lab.tables import listing
 from ensemble.settings import Settings
 
 
@@ -31,7 +33,11 @@ def gather_opinions(
     tables = []
     for path in data:
         if folders := _labelled_folders(path):
-            tables.append(_scan(folders, bundle, settings))
+            table = _scan(folders, bundle, settings)
+            if others := sorted(entry.name for entry in set(path.iterdir()) - dict(folders).keys()):
+                note = f"These in {path} have no label, and were left out: {listing(others, 5)}."
+                table = replace(table, notes=(note, *table.notes))
+            tables.append(table)
             continue
         with tqdm(unit=" rows", leave=False, disable=None) as bar:
             tables.append(

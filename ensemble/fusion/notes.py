@@ -8,7 +8,7 @@ from ensemble.fusion.policy import BENIGN, Rule, Ruling, Sitting
 
 def notes_on(sitting: Sitting, ruling: Ruling) -> tuple[str, ...]:
     """For the ruling's first row."""
-    notes = [] if ruling.rule[0] == Rule.POOL else [_on_rule(sitting, ruling)]
+    notes = [] if ruling.rule.item(0) == Rule.POOL else [_on_rule(sitting, ruling)]
     if not sitting.quorum and sitting.missing:
         notes.append(f"There is no quorum: no usable answer came from {', '.join(sitting.missing)}.")
     elif not sitting.quorum:

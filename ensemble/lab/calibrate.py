@@ -61,13 +61,14 @@ def refit(
 
     refitted = {name for panel in jury.panels for name in panel.providers}
     if thin := [j.name for j in jury.jurors if j.votes and j.name not in refitted]:
-        findings.append(f"Too few scores, or none, to fit {listing(thin)}: left as before, or unfitted.")
+        findings.append(f"These rows hold too few scores, or none, to fit {listing(thin)}.")
     usual = {name: it.replace(latency_ms=table.latencies.get(name)) for name, it in jury.usual.items()}
     jury = jury.replace(usual=usual)
     if old and any(juror.core and juror.name not in refitted for juror in old.jurors):
         jury = _with_what_stands(jury, old, refitted)
         findings.append("The rows do not cover the whole core, so the old thresholds stand.")
     else:
+        jury = jury.replace(jurors=[j.replace(fitted=j.name in refitted) for j in jury.jurors])
         jury = _with_autonomy(jury, old, table, has_models=any(spec.file for spec in known.values()))
         if old and (old.kind_thresholds or old.thresholds.margin):
             findings.append(

@@ -155,8 +155,10 @@ def test_labelled_files_fit_a_plugin_and_their_predictions_take_an_outside_colum
     assert "notes.txt" not in Bundle.read(out).card
 
     monkeypatch.chdir(folders)
+    (folders / "unsorted").mkdir()
     figures = json.loads(run("evaluate", ".", "--bundle", out, "--json", "--predictions", predictions).stdout)
     assert figures["kinds"]["EXE"]["probability"]["f1"] == 1
+    assert "left out: unsorted" in figures["notes"][0]
     lines = predictions.read_text().splitlines()
     assert len(lines) == 26
     predictions.write_text("\n".join([f"{lines[0]},edr", *(f"{line},0.5" for line in lines[1:])]))

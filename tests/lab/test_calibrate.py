@@ -57,6 +57,13 @@ def test_guests_join_as_fitted_llms_and_only_kinds_with_enough_clean_files_are_q
     assert result.after.f1 > result.before.f1
 
 
+def test_an_llm_that_the_new_rows_lack_is_no_longer_fitted():
+    first = refit(table_of(["lightgbm", "openai"], 200), BASE)
+    base = SimpleNamespace(jury=first.jury, providers=[*BASE.providers, *first.providers])
+    assert first.jury.jurors[-1].fitted
+    assert not refit(table_of(["lightgbm"], 200), base).jury.jurors[-1].fitted
+
+
 def test_rows_that_may_be_public_or_of_unknown_kinds_earn_no_quarantine():
     table = table_of(list(CLEAN))
     assert refit(replace(table, own=False), BASE).jury.autonomy == "allow"
