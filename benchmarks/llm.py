@@ -127,15 +127,24 @@ class Bench:
         with self.service() as server:
             asyncio.run(self._round(server, 2, hanging=True))
             rates: dict[bool, list[float]] = {False: [], True: []}
+            per_cpu: dict[bool, list[float]] = {False: [], True: []}
             for hanging in [False, True, True, False] * (rounds // 2):
-                rates[hanging].append(asyncio.run(self._round(server, seconds, hanging)))
+                rate, rate_per_cpu = asyncio.run(self._round(server, seconds, hanging))
+                rates[hanging].append(rate)
+                per_cpu[hanging].append(rate_per_cpu)
         ratios = sorted(held / free for free, held in zip(rates[False], rates[True], strict=True))
         print(f"{median(rates[False]):.0f} scans/s, and {median(rates[True]):.0f} while a vendor hangs")
         print(
             f"Kept: {sum(rates[True]) / sum(rates[False]):.1%} (rounds: {ratios[0]:.0%} to {ratios[-1]:.0%})"
         )
+        print(f"Kept, per second of the service's CPU: {sum(per_cpu[True]) / sum(per_cpu[False]):.1%}")
 
-    async def _round(self, server: Server, seconds: float, hanging: bool) -> float:
+    async def _round(self, server: Server, seconds: float, hanging: bool) -> tuple[float, float]:
+        """Benign scans per second, and per second of the service's CPU."""
+
+        def cpu() -> float:
+            return sum(sum(process.cpu_times()[:2]) for process in server.processes())
+
         benign = cycle([path.read_bytes() for path in self.files("benign")[::4]])
         hanger = self.fakes["anthropic"]
         hanger.delay = 3600  # it answers at the round's end, which keeps its breaker closed for the next
@@ -156,13 +165,13 @@ class Bench:
             held = [asyncio.create_task(scan(path.read_bytes())) for path in suspicious]
             while hanging and len(hanger.requests) < Settings().llm_concurrency:
                 await asyncio.sleep(0.05)
-            began = time.monotonic()
+            cpu_before, began = cpu(), time.monotonic()
             done = sum(await asyncio.gather(*(client(began + seconds) for _ in range(CLIENTS))))
-            rate = done / (time.monotonic() - began)
+            rates = done / (time.monotonic() - began), done / (cpu() - cpu_before)
             assert not any(task.done() for task in held)
             self.fakes.reset()
             await asyncio.gather(*held)
-        return rate
+        return rates
 
     def startup(self) -> None:
         """CPU time to import the pipeline, and the part of it that is the switched-off panel's."""
@@ -208,9 +217,10 @@ class Bench:
     @contextmanager
     def service(self) -> Iterator[Server]:
         settings = {"bundle": "default", "models": Settings.load().models, "llm": ",".join(NAMES)}
+        settings |= {"llm_daily_tokens": NO_BUDGET, "llm_deadline": 120}  # a hang has to outlast its round
         with (
             tempfile.TemporaryDirectory() as home,
-            serving(Path(home), layout=self.layout, llm_daily_tokens=NO_BUDGET, **settings) as server,
+            serving(Path(home), layout=self.layout, **settings) as server,
         ):
             yield server
 

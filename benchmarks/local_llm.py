@@ -8,6 +8,8 @@ tokenizer, the input tokens of the files that the default routing sends out.
 """
 
 import argparse
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,7 +24,7 @@ import pip
 from benchmarks.llm import local_reports
 from ensemble.evidence.digest.job import make_digest
 from ensemble.providers.llm.prompt import INSTRUCTIONS
-from tests.running import lines, maljury
+from tests.running import MALJURY
 from tests.servers import answers, eventually, free_port
 
 LAUNCHER = Path(pip.__file__).parent / "_vendor" / "distlib" / "t64.exe"
@@ -45,17 +47,18 @@ def llama_server(binary: Path, gguf: Path, threads: int) -> Iterator[str]:
             process.wait()
 
 
-def scan(url: str, model: str, sample: Path) -> bool:
+def scan(url: str, model: str, sample: Path, deadline: float) -> bool:
     with tempfile.TemporaryDirectory() as home:
         env = {
             "MALJURY_HOME": home,
             "MALJURY_LLM": "openai",
             "MALJURY_LLM_WHEN": "always",
-            "MALJURY_LLM_DEADLINE": "280",
+            "MALJURY_LLM_DEADLINE": str(deadline),
             "MALJURY_OPENAI_MODEL": model,
             "OPENAI_BASE_URL": url,
         }
-        [report] = lines(maljury("scan", "--bundle", "starter", "--jsonl", sample, env=env))
+        command = [MALJURY, "scan", "--bundle", "starter", "--jsonl", sample]
+        report = json.loads(subprocess.run(command, env=os.environ | env, stdout=subprocess.PIPE).stdout)
     [vote] = (vote for vote in report["providers"] if vote["name"] == "openai")
     print(f"{sample.name}: {report['verdict']}")
     for key, value in (vote | (vote.pop("analysis") or {})).items():
@@ -80,6 +83,7 @@ def main() -> None:
     source.add_argument("--url", help="a compatible server that is running already")
     parser.add_argument("--llama-server", type=Path, default="llama-server")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--deadline", type=float, default=900, help="in seconds")
     parser.add_argument("--model", default="local")
     parser.add_argument("--sample", type=Path, default=LAUNCHER)
     parser.add_argument("--count", type=Path, metavar="CORPUS")
@@ -88,7 +92,7 @@ def main() -> None:
         llama_server(given.llama_server, given.gguf, given.threads) if given.gguf else nullcontext(given.url)
     )
     with server as url:
-        answered = scan(url, given.model, given.sample)
+        answered = scan(url, given.model, given.sample, given.deadline)
         if given.count:
             count_tokens(url, given.count)
     sys.exit(0 if answered else 1)

@@ -42,7 +42,7 @@ def import_lines(imports: Mapping[str, Sequence[str]]) -> list[str]:
         match = _CAPABILITY.match(name)
         groups[(match.lastindex or 0) - 1 if match else len(_PREFIXES)].append(name)
     titles = [*_PREFIXES, "other"]
-    libraries = [f"{library} ({len(names)})" for library, names in imports.items()]
+    libraries = [f"{library[:40]} ({len(names)})" for library, names in imports.items()]
     return [
         f"libraries: {some(libraries)}",
         *(f"{titles[index]}: {some(names)}" for index, names in sorted(groups.items())),

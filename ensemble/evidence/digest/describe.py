@@ -11,7 +11,7 @@ from ensemble.evidence.facts import facts_of
 from ensemble.evidence.pe.format import Record
 from ensemble.evidence.pe.parse import parse
 from ensemble.evidence.pe.record import record_of
-from ensemble.report import Facts
+from ensemble.report import Facts, Signature
 
 _MOST_SECTIONS = 16
 _OWN_NAMES = ("OriginalFilename", "InternalName")
@@ -37,7 +37,7 @@ def describe(data: bytes) -> dict[str, list[str]]:
     if record["authenticode"].get("num_certs") and (table := tables.get("SECURITY")):
         certificates = range(table["virtual_address"], table["virtual_address"] + table["size"])
     groups = {
-        "header": _header(record, facts, list(tables)) + _signature(record["authenticode"], facts),
+        "header": _header(record, facts, list(tables)),
         "section": _sections(record, facts),
         "import": import_lines(imports) + ([f"exports: {some(exports)}"] if exports else []),
         "string": chosen_strings(data, known, certificates),
@@ -59,22 +59,22 @@ def _header(record: Record, facts: Facts, tables: list[str]) -> list[str]:
         f"linker {optional['major_linker_version']}.{optional['minor_linker_version']}",
         f"flags: {', '.join(coff['characteristics'] + optional['dll_characteristics']) or 'none'}",
         f"data directories: {', '.join(tables) or 'none'}",
+        _signature(record["authenticode"], facts.signature),
     ]
     lines += [f"{field}: {facts.version[field]}" for field in _VERSION_FIELDS if facts.version.get(field)]
     return lines + [f"parser warning: {warning[:120]}" for warning in record["pefilewarnings"][:4]]
 
 
-def _signature(authenticode: Record, facts: Facts) -> list[str]:
-    signature = facts.signature
-    if signature.status == "unsigned" and not authenticode.get("num_certs"):
-        return ["signature: unreadable" if authenticode.get("parse_error") else "signature: none"]
+def _signature(authenticode: Record, signature: Signature) -> str:
+    if signature.status == "unsigned":
+        return "signature: none"
     traits = [
-        "present" if signature.status == "unsigned" else signature.status,
-        *(["self-signed"] if authenticode.get("self_signed") else []),
-        "no time stamp" if authenticode.get("no_countersigner") else "time-stamped",
+        signature.status,
+        *(["self-signed"] if authenticode["self_signed"] else []),
+        *(["time-stamped"] if authenticode["latest_signing_time"] else []),
         *([f"signer {signature.signer}, issuer {signature.issuer}"] if signature.signer else []),
     ]
-    return [f"signature, whose chain of trust was not checked: {', '.join(traits)}"]
+    return f"signature, whose chain of trust was not checked: {', '.join(traits)}"
 
 
 def _sections(record: Record, facts: Facts) -> list[str]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 FAILURES = 5
-REST = 30.0
+REST, LONGEST_REST = 30.0, 900.0
 
 
 class Breaker:
@@ -35,4 +35,5 @@ class Breaker:
         """`rest` is a pause that the vendor itself asked for."""
         self._failures += 1
         self.cause = cause
-        self._until = max(self._until, self._clock() + max(rest, REST * (self._failures >= FAILURES)))
+        rest = max(min(rest, LONGEST_REST), REST * (self._failures >= FAILURES))
+        self._until = max(self._until, self._clock() + rest)

@@ -11,7 +11,6 @@ from ensemble.providers.llm.exchange import LATE, Question, Reply
 from ensemble.providers.spec import Vendor
 
 _USUAL_PAUSE = 0.5
-_LONGEST_PAUSE = 900
 # The SDKs share libraries, and two threads that import one at once can each see it half made.
 _importing = threading.Lock()
 
@@ -111,7 +110,7 @@ class VendorClient(ABC):
         elif status == 429 or status >= 500:
             pause = _pause(error)
             trouble = "Its rate limit or quota is used up" if status == 429 else "It has trouble of its own"
-            cause = f"{trouble} (HTTP {status})." + (f" It asks for {pause:g} s of rest." * (pause >= 1))
+            cause = f"{trouble} (HTTP {status})." + (f" It asks for {pause:.0f} s of rest." * (pause >= 1))
         else:
             cause = f"It rejected the request (HTTP {status}). {words}".strip()
         return Reply(outcome="rejected", text=cause, retry_after=pause)
@@ -127,4 +126,4 @@ class VendorClient(ABC):
 def _pause(error: Exception) -> float:
     headers = getattr(getattr(error, "response", None), "headers", {})
     seconds = headers.get("retry-after", "")
-    return min(float(seconds), _LONGEST_PAUSE) if seconds.isdecimal() else _USUAL_PAUSE
+    return float(seconds[:9]) if seconds.isdecimal() else _USUAL_PAUSE

@@ -26,8 +26,9 @@ its own safety or maker on trust. <self> and <user> replace the file's own name 
 
 Installers, packers and administration tools are often clean, and most clean programs import functions that \
 malware uses too. Weigh the items together. Answer with one JSON object:
-- evidence: up to {MOST_CITATIONS} findings, each with the id of the item it rests on, such as "import2".
-- summary: two or three plain sentences for an analyst: what the program seems to be, and why.
+- evidence: up to {MOST_CITATIONS} findings of a few words, each with the id of the item it rests on, \
+such as "import2".
+- summary: two or three short sentences for an analyst: what the program seems to be, and why.
 - category: the one that fits best.
 - probability: from 0 to 1, that the sample is malware.
 - confidence: from 0 to 1, how well the digest supports that estimate.
@@ -48,18 +49,26 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-_TEXT = {"type": "string"}
-_SHARE = {"type": "number", "minimum": 0, "maximum": 1}
-# Spelt out, with no references, in the part of JSON Schema that the vendors share. Findings come first, so
-# that a model has written them before it names a probability.
-SCHEMA = _object(
-    evidence={"type": "array", "items": _object(item=_TEXT, finding=_TEXT), "maxItems": MOST_CITATIONS},
-    summary=_TEXT,
-    category={"type": "string", "enum": list(get_args(Category))},
-    probability=_SHARE,
-    confidence=_SHARE,
-    addresses_ai=_TEXT,
-)
+def answer_schema(*, with_lengths: bool = False) -> dict[str, Any]:
+    """Spelt out, in the part of JSON Schema that the vendors share.
+
+    Findings come first, so that a model has written them before it names a probability. Lengths keep a
+    small model from running on, but not every vendor takes them.
+    """
+
+    def text(most: int) -> dict[str, Any]:
+        return {"type": "string", "maxLength": most} if with_lengths else {"type": "string"}
+
+    share = {"type": "number", "minimum": 0, "maximum": 1}
+    citation = _object(item=text(16), finding=text(160))
+    return _object(
+        evidence={"type": "array", "items": citation, "maxItems": MOST_CITATIONS},
+        summary=text(500),
+        category={"type": "string", "enum": list(get_args(Category))},
+        probability=share,
+        confidence=share,
+        addresses_ai=text(16),
+    )
 
 
 class Citation(BaseModel):

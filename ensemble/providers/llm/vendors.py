@@ -9,7 +9,7 @@ from typing import Any
 from ensemble.evidence.digest.items import one_line
 from ensemble.providers.llm.client import VendorClient
 from ensemble.providers.llm.exchange import Outcome, Question, Reply
-from ensemble.providers.llm.prompt import INSTRUCTIONS, MAX_OUTPUT_TOKENS, SCHEMA
+from ensemble.providers.llm.prompt import INSTRUCTIONS, MAX_OUTPUT_TOKENS, answer_schema
 from ensemble.providers.spec import Vendor
 
 
@@ -40,7 +40,11 @@ class OpenAI(VendorClient):
             ],
             response_format={
                 "type": "json_schema",
-                "json_schema": {"name": "opinion", "strict": True, "schema": SCHEMA},
+                "json_schema": {
+                    "name": "opinion",
+                    "strict": True,
+                    "schema": answer_schema(with_lengths=True),
+                },
             },
             max_completion_tokens=MAX_OUTPUT_TOKENS,
             store=False,
@@ -68,7 +72,7 @@ class Anthropic(VendorClient):
         key: dict[str, Any] = {"auth_token" if is_token else "api_key": self._key}
         sdk = AsyncAnthropic(**key, base_url=self._url, max_retries=0, timeout=None, open_telemetry=False)
         self._create: Any = sdk.messages.create
-        self._schema = transform_schema(SCHEMA)  # it takes no ranges, so they move into descriptions
+        self._schema = transform_schema(answer_schema())  # it takes no ranges: they move into descriptions
         return sdk
 
     async def _call(self, question: Question) -> Reply:
@@ -104,7 +108,7 @@ class Gemini(VendorClient):
         self._config = types.GenerateContentConfig(
             system_instruction=INSTRUCTIONS,
             response_mime_type="application/json",
-            response_json_schema=SCHEMA,
+            response_json_schema=answer_schema(),
             max_output_tokens=MAX_OUTPUT_TOKENS,
             automatic_continuation=False,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),

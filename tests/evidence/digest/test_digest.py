@@ -15,7 +15,7 @@ from ensemble.evidence.digest.items import DIGEST_BYTES, Digest
 from ensemble.evidence.digest.job import make_digest
 from ensemble.evidence.digest.picture import SIDE, picture_of
 from ensemble.evidence.digest.strings import chosen_strings
-from ensemble.providers.llm.prompt import INSTRUCTIONS, SCHEMA
+from ensemble.providers.llm.prompt import INSTRUCTIONS, answer_schema
 
 
 def test_a_launcher_is_described(launcher):
@@ -116,7 +116,7 @@ def test_the_largest_request_is_under_150_kb(filler):
     noise = picture_of(random.Random(0).randbytes(2**23))
     digest = Digest.of({f"view{n}x": [filler * 5000] * 500 for n in range(12)}, noise)
     assert len(digest.text.encode()) < DIGEST_BYTES + 100
-    assert len(json.dumps([INSTRUCTIONS, SCHEMA, digest.text, digest.encoded_picture])) < 145_000
+    assert len(json.dumps([INSTRUCTIONS, answer_schema(), digest.text, digest.encoded_picture])) < 145_000
 
 
 def test_the_picture_shows_where_a_file_is_dense():

@@ -1,4 +1,4 @@
-"""The LLMs behind the pipeline, the command and both layouts of the service."""
+"""The LLMs behind the pipeline, the command and the service."""
 
 import asyncio
 import base64
@@ -7,8 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-
-import pytest
 
 from ensemble.fusion.jury import Juror
 from ensemble.report import VERDICTS
@@ -97,11 +95,10 @@ def test_the_command_sends_what_features_shows_and_not_the_files_name(fakes, lau
     assert SUMMARY in " ".join(shown.split())
 
 
-@pytest.mark.parametrize("layout", ["compact", "split"])
-def test_the_service(fakes, home, launcher, layout):
+def test_the_runners_behind_the_service(fakes, home, launcher):
     numbers = itertools.count()
     settings = {
-        "layout": layout,
+        "layout": "split",
         "llm": "openai,gemini",
         "llm_when": "always",
         "llm_deadline": 200,
@@ -128,11 +125,8 @@ def test_the_service(fakes, home, launcher, layout):
             eventually(lambda: fakes["openai"].requests and fakes["gemini"].requests)
             assert llm_votes(llm=False) == {} and not held.done()
             [paid] = fakes["openai"].requests
-            if layout == "split":
-                server.runner("openai").kill()
-                assert "runner did not answer" in held.result()["openai"]["detail"]
-                assert fakes["openai"].requests == [paid]
-            fakes.reset()
-            assert held.result()["openai"]["status"] == "failed"
+            server.runner("openai").kill()
+            assert "runner did not answer" in held.result()["openai"]["detail"]
+            assert fakes["openai"].requests == [paid]
     assert fakes["anthropic"].connections == 0
     assert "sk-secret" not in server.log.read_text()

@@ -8,6 +8,7 @@ from datetime import date
 
 import pytest
 
+from ensemble import Scanner
 from ensemble.errors import StoreError
 from ensemble.evidence.views import Evidence
 from ensemble.providers.llm import ledger as ledgers
@@ -275,3 +276,18 @@ def test_summaries_are_sent_can_be_cited_and_are_part_of_the_key(bench, fakes):
         assert opinion.analysis.evidence == [f"It waits. [{call}]"]
         assert fakes["openai"].requests[-1].digest.splitlines()[1:-1] == [f"[behavior1] {call}"]
     assert bench.consult(Evidence(None)).opinions == []
+
+
+def test_the_store_keeps_the_budget_and_the_answers_from_one_run_to_the_next(fakes, launcher):
+    settings = Settings(llm=["openai"], llm_when="always", llm_daily_tokens=9000, llm_deadline=200, jobs=1)
+
+    def vote(report):
+        return next(vote for vote in report.providers if vote.name == "openai")
+
+    with Scanner("starter", settings=settings) as first:
+        paid = [vote(first.scan(launcher + bytes(size))).status for size in range(6)]
+    with Scanner("starter", settings=settings) as second:
+        assert "budget is spent" in vote(second.scan(launcher + b"new")).detail
+        kept = vote(second.scan(launcher, explain=True))  # not the report that was recorded
+    assert (kept.status, kept.analysis.input_tokens) == ("ok", 0)
+    assert 0 < paid.count("ok") == len(fakes["openai"].requests) < len(paid)

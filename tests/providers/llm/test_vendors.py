@@ -11,7 +11,7 @@ from ensemble.cli.llm_check import command as check
 from ensemble.evidence.digest.items import Digest
 from ensemble.providers.llm.consultant import finding_of
 from ensemble.providers.llm.exchange import Question
-from ensemble.providers.llm.prompt import INSTRUCTIONS, SCHEMA, Answer
+from ensemble.providers.llm.prompt import INSTRUCTIONS, Answer, answer_schema
 from ensemble.providers.llm.vendors import CLIENTS
 from tests.servers import free_port
 from tests.vendors import INPUT_TOKENS, NAMES, OUTPUT_TOKENS, SUMMARY
@@ -110,11 +110,11 @@ def test_each_request_has_the_schema_and_the_instructions_apart_from_the_digest(
         ask(name)
     openai, anthropic, gemini = (fakes[name].requests[0].body for name in NAMES)
     assert openai["store"] is False
-    assert openai["response_format"]["json_schema"]["schema"] == SCHEMA
+    assert openai["response_format"]["json_schema"]["schema"] == answer_schema(with_lengths=True)
     assert openai["messages"][0]["content"] == anthropic["system"] == INSTRUCTIONS
     assert anthropic["output_config"]["format"]["schema"]["required"] == list(Answer.model_fields)
     assert gemini["systemInstruction"]["parts"] == [{"text": INSTRUCTIONS}]
-    assert gemini["generationConfig"]["responseJsonSchema"] == SCHEMA
+    assert gemini["generationConfig"]["responseJsonSchema"] == answer_schema()
     assert base64.urlsafe_b64decode(gemini["contents"][0]["parts"][1]["inlineData"]["data"]) == DIGEST.picture
 
 
