@@ -6,3 +6,9 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text).replace(r"\udc", r"\x")
+
+
+def inert(text: str) -> str:
+    """Text that no spreadsheet takes for a formula, even one that splits cells at semicolons."""
+    parts = printable(text).split(";")
+    return ";".join(f"'{part}" if part.lstrip(' "').startswith(tuple("=+-@")) else part for part in parts)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ensemble import samples
 from ensemble.bundle.manifest import Bundle
-from ensemble.cli.output import _inert
+from ensemble.cli.desk import at_store
 from ensemble.cli.progress import with_progress
 from ensemble.errors import InputError
 from ensemble.fusion.decide import Decisions
@@ -18,6 +18,7 @@ from ensemble.lab.cells import LABELS
 from ensemble.lab.opinions import OpinionTable, from_reports, joined, read_opinions
 from ensemble.lab.tables import listing
 from ensemble.settings import Settings
+from ensemble.text import inert
 
 
 def gather_opinions(
@@ -28,9 +29,10 @@ def gather_opinions(
     label: str,
     benign: Sequence[Path] = (),
     outside: Sequence[str] | None = (),
+    feedback: bool = False,
 ) -> OpinionTable:
-    """The rows of each path of `data` in turn, and then the files below the `benign` folders."""
-    tables = []
+    """The store's labelled files, the rows of each path of `data`, and the files below `benign`."""
+    tables = [_from_feedback(bundle)] if feedback and bundle else []
     for path in data:
         if folders := _labelled_folders(path):
             table = _scan(folders, bundle, settings)
@@ -46,6 +48,24 @@ def gather_opinions(
     if benign:
         tables.append(_scan([(folder, 0) for folder in benign], bundle, settings))
     return joined(tables)
+
+
+def _from_feedback(bundle: Bundle) -> OpinionTable:
+    """The opinions that were stored with each scan, LLMs' too: the files themselves are not kept."""
+    labelled = at_store(lambda store: store.labelled())
+    usable = [(report, int(label == "malicious")) for report, label in labelled if report.bundle == bundle.id]
+    others = listing(sorted({str(report.bundle) for report, _ in labelled} - {bundle.id}))
+    if not usable:
+        where = f"The labelled files were scanned with {others}." if others else "See `maljury feedback`."
+        raise InputError(f"No file that {bundle.id} scanned has a label. {where}")
+    notes = [
+        "Analysts mostly label what was flagged, so these rows are harder than your usual files. "
+        "Add those with --benign, or state --malware-share."
+    ]
+    if others:
+        notes.append(f"{len(labelled) - len(usable):,} labels are left out: those scans used {others}.")
+    table = from_reports(usable)
+    return replace(table, notes=(*notes, *table.notes))
 
 
 def _labelled_folders(path: Path) -> list[tuple[Path, int]]:
@@ -70,7 +90,7 @@ def write_predictions(path: Path, table: OpinionTable, decisions: Decisions) -> 
     """One row per input row, in order. With its providers' columns it is a table of scores itself."""
 
     def texts(column: np.ndarray) -> list[str]:
-        return [_inert(text) for text in column]
+        return [inert(text) for text in column]
 
     def numbers(column: np.ndarray) -> list[float | None]:
         return list(np.where(np.isnan(column), np.array(None), column))
@@ -84,7 +104,7 @@ def write_predictions(path: Path, table: OpinionTable, decisions: Decisions) -> 
         "verdict": decisions.verdicts,
     }
     for name, scores in table.scores.items():
-        columns[f"{name} (provider)" if name in columns else _inert(name)] = numbers(scores)
+        columns[f"{name} (provider)" if name in columns else inert(name)] = numbers(scores)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import click
 
 from ensemble.report import Report, Vote
-from ensemble.text import printable
+from ensemble.text import inert, printable
 
 Writer = Callable[[Report], None]
 
@@ -52,13 +52,7 @@ def _csv_row(report: Report) -> dict[str, object]:
     if facts := report.facts:
         row |= {"kind": facts.kind, "import_hash": facts.import_hash}
         row |= {"signature": facts.signature.status, "signer": facts.signature.signer}
-    return {column: _inert(value) if isinstance(value, str) else value for column, value in row.items()}
-
-
-def _inert(text: str) -> str:
-    """Text that no spreadsheet takes for a formula, even one that splits cells at semicolons."""
-    parts = printable(text).split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(tuple("=+-@")) else part for part in parts)
+    return {column: inert(value) if isinstance(value, str) else value for column, value in row.items()}
 
 
 def table_writer(explain: bool) -> Writer:

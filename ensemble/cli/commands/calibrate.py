@@ -51,6 +51,7 @@ def _by_provider(ctx: click.Context, param: click.Parameter, pairs: tuple[str, .
 @click.option("--bundle", metavar="NAME_OR_DIR", help="The bundle whose models are kept.")
 @click.option("--label", default="label", show_default=True, metavar="NAME", help="The label's column.")
 @click.option("--benign", multiple=True, type=_PATH, metavar="FOLDER", help="Your own clean software.")
+@click.option("--from-feedback", "feedback", is_flag=True, help="Use the labels in the store.")
 @click.option("--step", is_flag=True, help="Move the weights one small step, instead of refitting.")
 @click.option("--fp-budget", "budget", type=_SHARE, help="The share of clean files that may be flagged.")
 @click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="That the budget holds.")
@@ -95,6 +96,7 @@ def command(
     bundle: str | None,
     label: str,
     benign: tuple[Path, ...],
+    feedback: bool,
     step: bool,
     budget: float | None,
     confidence: float,
@@ -106,7 +108,8 @@ def command(
     DATA is what `evaluate` takes. A table of scores with no --bundle gives a bundle whose providers are its
     columns. --benign with no DATA sets only the thresholds, to a false-positive budget of 1% by default.
     """
-    _check_usage(ctx, has_data=bool(data))
+    has_labels = bool(data) or feedback
+    _check_usage(ctx, has_labels)
 
     from ensemble.bundle.catalog import load_bundle
     from ensemble.bundle.manifest import require_vacant, save_bundle
@@ -122,16 +125,23 @@ def command(
     require_vacant(out)
     settings = Settings.load(bundle=bundle)
     base = None
-    if bundle or benign or step or fit["plugins"] or not all(holds_scores(path, label) for path in data):
+    keeps_models = bundle or benign or feedback or step or fit["plugins"]
+    if keeps_models or not all(holds_scores(path, label) for path in data):
         base = _with_plugins(load_bundle(settings.bundle, settings), fit["plugins"])
     outside = fit["outside"] or (None if data and not step else ())
-    clean_tables = [] if data else [path for path in benign if path.is_file()]
+    clean_tables = [] if has_labels else [path for path in benign if path.is_file()]
     folders = [path for path in benign if path not in clean_tables]
     table = gather_opinions(
-        [*data, *clean_tables], base, settings, label=label, benign=folders, outside=outside
+        [*data, *clean_tables],
+        base,
+        settings,
+        label=label,
+        benign=folders,
+        outside=outside,
+        feedback=feedback,
     )
 
-    if base and not data:
+    if base and not has_labels:
         result = calibrate.set_thresholds(
             table, base.manifest.jury, budget or calibrate.DEFAULT_BUDGET, confidence
         )
@@ -164,7 +174,7 @@ def command(
 def _check_usage(ctx: click.Context, has_data: bool) -> None:
     step = ctx.params["step"]
     if not has_data and (step or not ctx.params["benign"]):
-        raise click.UsageError("Name labelled DATA." if step else "Name labelled DATA, or --benign FOLDER.")
+        raise click.UsageError(f"Name labelled DATA{'' if step else ', --benign FOLDER'} or --from-feedback.")
     if has_data and not step:
         return
     unused = (*_ONLY_FOR_REFITS, *(("budget", "confidence") if step else ()))
