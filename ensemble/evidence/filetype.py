@@ -34,24 +34,23 @@ _ARCHIVES = {
     SEVEN_ZIP: (b"7z\xbc\xaf\x27\x1c",),
     GZIP: (b"\x1f\x8b\x08",),
 }
-_OTHERS = {
-    RAR: (b"Rar!\x1a\x07",),
-    CAB: (b"MSCF\0\0\0\0",),
-    XZ: (b"\xfd7zXZ\0",),
-    BZIP2: tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)),
-    ZSTD: (b"\x28\xb5\x2f\xfd",),
-    DISK: (b"conectix", b"vhdxfile", b"KDMV"),
-    OFFICE: (b"{\\rt", b"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d"),  # RTF, OneNote
-    FileType("office", "an Office document or MSI installer"): (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",),
-    FileType("shortcut", "a Windows shortcut"): (b"L\0\0\0\x01\x14\x02\0",),
-    FileType("pdf", "a PDF document"): (b"%PDF-",),
-    FileType("chm", "a compiled help file"): (b"ITSF\3\0\0\0",),
-    FileType("image", "an image"): (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"),
-    FileType("elf", "a Linux program"): (b"\x7fELF",),
-    FileType("macho", "a macOS program"): (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe"),
-    FileType("script", "a script"): (b"#!",),
+# puremagic names the rest. It has weak signatures too (zeros are embroidery), so only these count.
+_BY_EXTENSION = {
+    ".rar": RAR,
+    ".cab": CAB,
+    ".xz": XZ,
+    ".bz2": BZIP2,
+    ".zst": ZSTD,
+    ".iso": ISO,
+    **dict.fromkeys((".vhd", ".vhdx", ".vmdk"), DISK),
+    **dict.fromkeys((".rtf", ".one"), OFFICE),
+    ".doc": FileType("office", "an Office document or MSI installer"),
+    ".lnk": FileType("shortcut", "a Windows shortcut"),
+    ".pdf": FileType("pdf", "a PDF document"),
+    ".chm": FileType("chm", "a compiled help file"),
+    **dict.fromkeys((".png", ".jpg", ".gif"), FileType("image", "an image")),
+    "ELF executable": FileType("elf", "a Linux program"),
 }
-_FIRST_VOLUME_DESCRIPTOR = 0x8001
 _DOS_HEADER = 64
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|script|hta:)", re.IGNORECASE)
 _LETTER = rb"[^\x00-\x08\x0e-\x19\x1c-\x1f]"
@@ -79,19 +78,23 @@ def identify(data: bytes) -> FileType:
 
 
 def _by_signature(data: bytes) -> FileType | None:
-    if archive := _by_prefix(data, _ARCHIVES):
-        return archive
-    if _is_tar(data):  # It starts with a member's name, which may look like any prefix.
+    for archive, starts in _ARCHIVES.items():
+        if data.startswith(starts):
+            return archive
+    if _is_tar(data):  # It starts with a member's name, which may look like any signature.
         return TAR
-    if data.startswith((b"CD001", b"BEA01"), _FIRST_VOLUME_DESCRIPTOR):  # ISO 9660, UDF
-        return ISO
     if data[-512:].startswith(b"conectix"):  # A fixed VHD has only a footer.
         return DISK
-    return _by_prefix(data, _OTHERS)
+    if data.startswith(b"#!"):
+        return FileType("script", "a script")
 
+    import puremagic  # only here, since most runs meet nothing but programs
 
-def _by_prefix(data: bytes, prefixes: dict[FileType, tuple[bytes, ...]]) -> FileType | None:
-    return next((file_type for file_type, starts in prefixes.items() if data.startswith(starts)), None)
+    try:
+        names = [match.extension or match.name for match in puremagic.magic_string(data)]
+    except puremagic.PureError:
+        return None
+    return next((_BY_EXTENSION[name] for name in names if name in _BY_EXTENSION), None)
 
 
 def _is_tar(data: bytes) -> bool:
