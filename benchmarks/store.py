@@ -118,7 +118,8 @@ async def time_queries(store: Store, reports: int) -> None:
     def some(algorithm: str = "sha256") -> str:
         return digest(chance.randint(1, reports), algorithm)
 
-    await store.add_to_list("allow", [some() for _ in range(10_000)])
+    for _ in range(5):
+        await store.add_to_list("allow", [some() for _ in range(1000)])
     queries: dict[str, Callable[[], Awaitable[Any]]] = {
         "recall": lambda: store.recall(some(), "key", None),
         "lookup by SHA-256": lambda: store.lookup(some()),

@@ -13,8 +13,8 @@ Label = Literal["benign", "malicious"]
 MarkKind = Literal["block", "malicious", "allow", "benign"]
 Role = Literal["scan", "analyst"]
 
-MOST_HASHES = 10_000
-"""In one change, or one page of a list."""
+MOST_HASHES = 2000
+"""In one change, which scans must wait for, or in one page of a list."""
 LONGEST_REASON = 1000
 UNKNOWN_FILE = "unknown_file"
 HASH_NAMES = {32: "MD5", 40: "SHA-1", 64: "SHA-256"}

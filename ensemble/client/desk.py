@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class RemoteDesk:
-    """All but `lookup` need an analyst's key. One call takes or gives up to 10,000 hashes."""
+    """All but `lookup` need an analyst's key. One call takes or gives up to 2,000 hashes."""
 
     _connection: Connection
 

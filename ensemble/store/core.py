@@ -210,6 +210,7 @@ class Store:
         )
 
     async def queue_size(self) -> int:
+        """It stops counting at `review.MOST_COUNTED`."""
         await self._drop_expired()
         return await self.database.read(review.size)
 

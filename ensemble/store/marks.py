@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, or_, select, update
 
 from ensemble.errors import InputError
 from ensemble.history import Change, Mark, MarkKind
@@ -15,10 +15,15 @@ from ensemble.report import Report
 from ensemble.store import audit as trail
 from ensemble.store.rulings import Ruling, last_word, overrule
 from ensemble.store.schema import audit, chunks, files, marks
-from ensemble.store.statements import upsert
+from ensemble.store.statements import Statement, among, upsert
 
 _SIDES = {"block": "malicious", "allow": "benign"}
 _UPSERT = upsert(marks)
+_RULINGS = Statement(
+    lambda dialect: select(marks.c.sha256, marks.c.kind, marks.c.reason).where(
+        among(dialect, marks.c.sha256), in_force(bindparam("now"))
+    )
+)
 
 
 def in_force(now: Any) -> ColumnElement[bool]:
@@ -27,10 +32,9 @@ def in_force(now: Any) -> ColumnElement[bool]:
 
 def rulings_on(connection: Connection, hashes: Iterable[str | None]) -> dict[str, Ruling]:
     found = defaultdict(list)
-    for chunk in chunks(list(filter(None, set(hashes)))):
-        query = select(marks.c.sha256, marks.c.kind, marks.c.reason).where(in_force(time.time()))
-        for sha256, kind, reason in connection.execute(query.where(marks.c.sha256.in_(chunk))):
-            found[sha256].append(Ruling(kind, reason))
+    values = {"hashes": json.dumps(list(filter(None, set(hashes)))), "now": time.time()}
+    for sha256, kind, reason in _RULINGS.rows(connection, values):
+        found[sha256].append(Ruling(kind, reason))
     return {sha256: ruling for sha256, rulings in found.items() if (ruling := last_word(rulings))}
 
 
@@ -126,4 +130,5 @@ def _empty(connection: Connection, slot: str, hashes: Sequence[str]) -> None:
 def _requeue(connection: Connection, hashes: Sequence[str]) -> None:
     queued = case((exists().where(marks.c.sha256 == files.c.sha256), None), else_=files.c.urgency)
     for chunk in chunks(hashes):
-        connection.execute(update(files).where(files.c.sha256.in_(chunk)).values(queued=queued))
+        changed = update(files).where(files.c.sha256.in_(chunk), files.c.queued.is_distinct_from(queued))
+        connection.execute(changed.values(queued=queued))

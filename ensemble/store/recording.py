@@ -1,23 +1,24 @@
 """Writing reports: all that one commit does for the scans that share it."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, func, select, update
 
 from ensemble.report import Report
 from ensemble.store import marks, names, outbox, tallies
 from ensemble.store.reading import stored_reports
 from ensemble.store.rulings import Incumbent, concern, is_overruled, overrule, urgency
 from ensemble.store.schema import chunks, files, reports
-from ensemble.store.statements import Statement, upsert
+from ensemble.store.statements import Statement, among, upsert
 
 _LAST_ID = Statement(lambda _: select(func.max(reports.c.id)))
 _INSERT = Statement(lambda _: reports.insert())
 _UPSERT_FILE = upsert(files)
-_FILES = select(files).where(files.c.sha256.in_(bindparam("hashes", expanding=True)))
+_FILES = Statement(lambda dialect: select(files).where(among(dialect, files.c.sha256)))
 
 
 @dataclass(slots=True)
@@ -58,8 +59,8 @@ def record(connection: Connection, entries: list[Entry], targets: Sequence[str] 
 
 def appoint(connection: Connection, arrivals: Sequence[tuple[int, Entry, float]], marked: set[str]) -> None:
     """Let each report, given with its id and time, stand for its file unless a stronger one does."""
-    hashes = list({entry.sha256 for _, entry, _ in arrivals})
-    known = {row["sha256"]: dict(row) for row in connection.execute(_FILES, {"hashes": hashes}).mappings()}
+    rows = _FILES.rows(connection, {"hashes": json.dumps([entry.sha256 for _, entry, _ in arrivals])})
+    known = {row[0]: dict(zip(files.c.keys(), row, strict=True)) for row in rows}
     changed = {}
     for number, entry, created in arrivals:
         row = file_row(number, entry, created, entry.sha256 in marked)

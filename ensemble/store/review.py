@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, func, literal_column, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, literal_column, or_, select, tuple_
 
 from ensemble.history import MOST_HASHES
 from ensemble.report import Report, Result
 from ensemble.store import marks
 from ensemble.store.schema import chunks, files, reports
+from ensemble.store.statements import Statement
 
 GroupBy = Literal["import_hash", "archive"]
+
+MOST_COUNTED = 100_000
 
 _IS_QUEUED = files.c.queued.is_not(None)
 _ORDER = (files.c.queued.desc(), files.c.report_id.desc())
@@ -28,7 +31,10 @@ class Item(Result):
 
 
 class Group(Result):
-    """`key` is the import hash or the archive's SHA-256, or None for a file that stands alone."""
+    """`key` is the import hash or the archive's SHA-256, or None for a file that stands alone.
+
+    `size` stops at `MOST_HASHES`, which one change takes.
+    """
 
     key: str | None
     size: int
@@ -51,33 +57,29 @@ def items(connection: Connection, report_ids: Sequence[int]) -> dict[int, Item]:
 
 
 def size(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).select_from(files).where(_IS_QUEUED)) or 0
+    counted = _queued(files.c.report_id, MOST_COUNTED).subquery()
+    return connection.scalar(select(func.count()).select_from(counted)) or 0
 
 
 def groups(connection: Connection, by: GroupBy | None, limit: int, offset: int, shown: int) -> list[Group]:
     """A group is as urgent as its most urgent file, and comes with its first `shown` files."""
     if by is None:
-        query = select(files.c.report_id).where(_IS_QUEUED).order_by(*_ORDER).limit(limit).offset(offset)
+        query = _queued(files.c.report_id, limit).offset(offset)
         found = items(connection, connection.scalars(query).all())
         return [Group(key=None, size=1, items=[item]) for item in found.values()]
-    column = files.c[by]
-    heads = list(islice(_heads(connection, column), offset, offset + limit))
-    keys = [key for key, _ in heads if key]
-    counting = select(column, func.count()).where(column.in_(keys), _IS_QUEUED).group_by(column)
-    sizes: dict[str | None, int] = dict(connection.execute(counting).all())
-    leaders = [
-        _first(connection, files.c.report_id, by, key, shown) if sizes.get(key, 1) > 1 and key else [head]
-        for key, head in heads
-    ]
-    found = items(connection, [number for numbers in leaders for number in numbers])
+    drafts = []
+    for key, head in list(islice(_heads(connection, files.c[by]), offset, offset + limit)):
+        rows = _LEADERS[by].rows(connection, {"key": key, "shown": shown}) if key else [(head, 1)]
+        drafts += [(key, rows[0][1], [number for number, _ in rows])] if rows else []
+    found = items(connection, [number for _, _, numbers in drafts for number in numbers])
     return [
-        Group(key=key, size=sizes.get(key, 1), items=[found[number] for number in numbers if number in found])
-        for (key, _), numbers in zip(heads, leaders, strict=True)
+        Group(key=key, size=count, items=[found[number] for number in numbers if number in found])
+        for key, count, numbers in drafts
     ]
 
 
 def hashes_in(connection: Connection, by: GroupBy, key: str) -> list[str]:
-    return _first(connection, files.c.sha256, by, key, MOST_HASHES)
+    return list(connection.scalars(_queued(files.c.sha256, MOST_HASHES).where(files.c[by] == key)))
 
 
 def recently_flagged(connection: Connection, limit: int) -> list[Item]:
@@ -86,11 +88,21 @@ def recently_flagged(connection: Connection, limit: int) -> list[Item]:
     return list(items(connection, connection.scalars(query).all()).values())
 
 
-def _first(
-    connection: Connection, wanted: ColumnElement[Any], by: GroupBy, key: str, limit: int
-) -> list[Any]:
-    query = select(wanted).where(files.c[by] == key, _IS_QUEUED).order_by(*_ORDER).limit(limit)
-    return list(connection.scalars(query))
+def _queued(wanted: ColumnElement[Any], limit: Any) -> Select[Any]:
+    return select(wanted).where(_IS_QUEUED).order_by(*_ORDER).limit(limit)
+
+
+def _leaders(by: GroupBy) -> Statement:
+    """A group's first reports, each beside the group's size."""
+    in_group = files.c[by] == bindparam("key")
+    count = select(func.count()).select_from(
+        _queued(files.c.report_id, MOST_HASHES).where(in_group).subquery()
+    )
+    first = _queued(files.c.report_id, bindparam("shown", 0)).where(in_group)
+    return Statement(lambda _: first.add_columns(count.scalar_subquery()))
+
+
+_LEADERS = {by: _leaders(by) for by in get_args(GroupBy)}
 
 
 def _heads(connection: Connection, column: ColumnElement[Any]) -> Iterator[tuple[str | None, int]]:

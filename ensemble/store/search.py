@@ -11,7 +11,7 @@ from ensemble.store.reading import BY_LENGTH
 from ensemble.store.review import Item, items
 from ensemble.store.schema import files, names
 
-RECENT_NAMES = 200_000
+RECENT_NAMES = 100_000
 """No index finds text in the middle of a name, so unless asked only this many of the newest are read."""
 
 

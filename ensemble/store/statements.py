@@ -4,7 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Table
+from sqlalchemy import (
+    JSON,
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    select,
+)
 
 
 class Statement:
@@ -30,6 +42,14 @@ class Statement:
             compiled = self._build(dialect.name).compile(dialect=dialect)
             self._compiled[dialect.name] = str(compiled), dict(compiled.params or {})
         return self._compiled[dialect.name]
+
+
+def among(dialect: str, column: ColumnElement[str]) -> ColumnElement[bool]:
+    """`column IN (...)` with the same SQL for any number of values, which `hashes` gives as a JSON array."""
+    if dialect == "sqlite":
+        return column.in_(select(func.json_each(bindparam("hashes")).table_valued("value").c.value))
+    values = select(func.json_array_elements_text(cast(bindparam("hashes", type_=Text), JSON)))
+    return column == any_(func.array(values.scalar_subquery()))
 
 
 def insert_into(dialect: str, table: Table) -> Any:

@@ -118,7 +118,7 @@ def test_a_scan_key_changes_nothing_and_a_revoked_key_soon_fails(service, sample
         ("/v1/lists/allow", {"hashes": ["0" * 32]}, 400, "bad_input"),
         ("/v1/lists/allow", {"hashes": [], "expiry": "2099-01-01"}, 400, "bad_input"),
         ("/v1/lists/allow", {"hashes": ["0" * 64], "expires": "9999-12-31T23:59:59-23:00"}, 400, "bad_input"),
-        ("/v1/lists/allow", {"hashes": ["0" * 64] * 10_001}, 400, "bad_input"),
+        ("/v1/lists/allow", {"hashes": ["0" * 64] * 2001}, 400, "bad_input"),
         ("/v1/lists/allow", {"hashes": ["0" * 64] * 20_000}, 413, "too_large"),
     ],
 )

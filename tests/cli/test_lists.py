@@ -54,8 +54,8 @@ def test_an_analysts_commands(is_remote, request, tmp_path, launcher, monkeypatc
 
 
 def test_a_list_longer_than_one_change_is_added_and_shown_whole():
-    hashes = [f"{number:064x}" for number in range(10_001)]
-    assert "Added 10,001 files" in run("block", "--from", "-", input="\n".join(hashes)).stdout
+    hashes = [f"{number:064x}" for number in range(2001)]
+    assert "Added 2,001 files" in run("block", "--from", "-", input="\n".join(hashes)).stdout
     assert [json.loads(line)["sha256"] for line in run("block", "--jsonl").stdout.splitlines()] == hashes
 
 
