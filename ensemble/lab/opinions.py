@@ -73,12 +73,15 @@ class OpinionTable:
         )
 
     def distinct(self) -> Self:
+        return self.take(self.distinct_rows())
+
+    def distinct_rows(self) -> Flags:
         """Each file once, and none that is labelled both ways."""
         disputed = set(self.hashes[self.labels]) & set(self.hashes[~self.labels])
         first = {file: row for row, file in reversed(list(enumerate(self.hashes))) if file not in disputed}
-        kept = self.hashes == ""
+        kept: Flags = self.hashes == ""
         kept[list(first.values())] = True
-        return self.take(kept & ~self.repeats)
+        return kept & ~self.repeats
 
 
 def joined(tables: Sequence[OpinionTable]) -> OpinionTable:
