@@ -1,0 +1,73 @@
+"""What `evaluate --report` and `--against` read, besides the data itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensemble.bundle.manifest import Bundle
+from ensemble.cli.labelled import gather_opinions
+from ensemble.errors import InputError
+from ensemble.lab.datasets import Dataset, load_dataset
+from ensemble.lab.opinions import OpinionTable, holds_scores
+from ensemble.lab.report.assessment import assess
+from ensemble.lab.report.comparison import Gate, gate
+from ensemble.lab.report.detection import Workload
+from ensemble.lab.report.economics import Costs
+from ensemble.lab.report.page import write_report
+from ensemble.lab.report.trial import Trial
+from ensemble.lab.report.wording import summary
+from ensemble.settings import Settings
+from ensemble.text import printable
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """`table` has the bundle's opinions on the data."""
+
+    data: Sequence[Path]
+    label: str
+    settings: Settings
+    bundle: Bundle
+    table: OpinionTable
+
+    def gate(self, other: Bundle, tolerance: float) -> Gate:
+        new = Trial(self.bundle.id, self.bundle.manifest.jury, self.table)
+        return gate(new, Trial(other.id, other.manifest.jury, self._opinions(self.data, other)), tolerance)
+
+    def write(
+        self,
+        page: Path,
+        against: Gate | None,
+        *,
+        files_per_day: float | None,
+        malware_share: float | None,
+        costs: Costs | None,
+        evasive: tuple[Path, Path] | None,
+        baselines: Path | None,
+    ) -> str:
+        """Save the report, and return its summary for the terminal."""
+        has_features = not any(holds_scores(path, self.label, self.bundle) for path in self.data)
+        if baselines and not has_features:
+            raise InputError("The baselines read features, and DATA is a table of scores.")
+        pairs = [self._opinions([path], self.bundle) for path in evasive or ()]
+        # Labelled folders would be read a second time, which only the baselines are worth.
+        wanted = has_features and (baselines or not self.table.own)
+        found = assess(
+            self.bundle,
+            self.table,
+            workload=Workload(files_per_day, malware_share) if files_per_day and malware_share else None,
+            costs=costs,
+            against=against,
+            evasive=(pairs[0], pairs[1]) if pairs else None,
+            dataset=self._features(self.data) if wanted else None,
+            training=self._features([baselines]) if baselines else None,
+        )
+        write_report(found, page)
+        lines = [*summary(found), f"Wrote {page} and {page.with_suffix('.json')}."]
+        return "\n".join(map(printable, lines))
+
+    def _opinions(self, paths: Sequence[Path], bundle: Bundle) -> OpinionTable:
+        return gather_opinions(paths, bundle, self.settings, label=self.label)
+
+    def _features(self, paths: Sequence[Path]) -> Dataset:
+        return load_dataset(paths, self.settings, label=self.label, providers=self.bundle.manifest.providers)

@@ -1,0 +1,77 @@
+"""All of the report's figures, as one value."""
+
+from dataclasses import dataclass
+
+from ensemble.bundle.manifest import Bundle
+from ensemble.lab.evaluate import evaluate
+from ensemble.lab.opinions import OpinionTable
+from ensemble.lab.report.comparison import Gate, Rival, compare
+from ensemble.lab.report.detection import Detection, Scorecard, Workload, scorecard, study_detection
+from ensemble.lab.report.economics import Costs, Economics, study_economics
+from ensemble.lab.report.features import Features, baseline_scores
+from ensemble.lab.report.panel import Panel, study_panel
+from ensemble.lab.report.robustness import Robustness, study_evasion, study_noise
+from ensemble.lab.report.timeline import Timeline, study_timeline
+from ensemble.lab.report.trial import Trial
+from ensemble.lab.rows import Dataset
+from ensemble.text import printable
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """A section whose data is missing is None, or empty."""
+
+    bundle: str
+    benign_rows: int
+    malicious_rows: int
+    workload: Workload | None
+    notes: list[str]
+    against: Gate | None
+    detection: Detection
+    baselines: dict[str, Scorecard]
+    comparison: list[Rival]
+    jury: Panel | None
+    time: Timeline | None
+    evasion: Robustness | None
+    noise: dict[str, Robustness]
+    economics: Economics | None
+
+
+def assess(
+    bundle: Bundle,
+    table: OpinionTable,
+    *,
+    workload: Workload | None = None,
+    costs: Costs | None = None,
+    against: Gate | None = None,
+    evasive: tuple[OpinionTable, OpinionTable] | None = None,
+    dataset: Dataset | None = None,
+    training: Dataset | None = None,
+) -> Assessment:
+    """Each file counts once, as the intervals and tests assume.
+
+    `dataset` has the features of the table's rows, and `training` those that the baselines learn from.
+    """
+    trial = Trial(bundle.id, bundle.manifest.jury, table.distinct())
+    notes = list(evaluate(trial.table, trial.jury, trial.decisions).notes)
+    if repeats := len(table) - len(trial.table):
+        notes.append(f"Left out {repeats:,} rows that repeat a file, or label it both ways.")
+    evasion = study_evasion(trial, *evasive) if evasive else None
+    features, labels = Features.of(trial.table, dataset) if dataset else None, trial.table.labels
+    baselines, origin = baseline_scores(training, features) if training and features else ({}, "")
+    return Assessment(
+        bundle=bundle.id,
+        benign_rows=int((~labels).sum()),
+        malicious_rows=int(labels.sum()),
+        workload=workload,
+        notes=[printable(note) for note in (*notes, origin) if note],
+        against=against,
+        detection=study_detection(trial, workload),
+        baselines={name: scorecard(scores, labels) for name, scores in baselines.items()},
+        comparison=compare(trial, baselines),
+        jury=study_panel(trial),
+        time=study_timeline(trial, features),
+        evasion=evasion,
+        noise=study_noise(trial, bundle, features) if features else {},
+        economics=study_economics(trial, workload, costs) if workload and costs else None,
+    )

@@ -1,0 +1,164 @@
+"""What the bundle catches and what it flags by mistake, and what that means in a day's work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_curve
+
+from ensemble.fusion.odds import Flags, Floats
+from ensemble.fusion.policy import MALICIOUS, NO_VERDICT
+from ensemble.lab.metrics import CALIBRATION_BINS
+from ensemble.lab.report.intervals import Estimate, bootstrap, share
+from ensemble.lab.report.trial import Trial
+from ensemble.report import VERDICTS
+from ensemble.text import printable
+
+THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+WORST = 10
+_POINTS = 120
+
+Line = list[tuple[float, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    files_per_day: float
+    malware_share: float
+
+    @property
+    def malware(self) -> float:
+        return self.files_per_day * self.malware_share
+
+    @property
+    def clean(self) -> float:
+        return self.files_per_day - self.malware
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    alerts: float
+    false_alarms: Estimate
+    missed: float
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """The shares of the malware and of the clean files that are flagged."""
+
+    detection: Estimate | None
+    false_positives: Estimate | None
+    day: Day | None
+
+
+@dataclass(frozen=True, slots=True)
+class Curves:
+    roc: Line
+    precision_recall: Line
+    reliability: Line
+
+
+@dataclass(frozen=True, slots=True)
+class Scorecard:
+    rows: int
+    metrics: dict[str, Estimate]
+    curves: Curves | None
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    """`sample` is the hash or, failing that, where the row is."""
+
+    sample: str
+    probability: float
+    verdict: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """`flagged` (suspicious or worse) and `malicious` are verdicts; `thresholds` are of the probability."""
+
+    no_verdict: int
+    flagged: Rates
+    malicious: Rates
+    flagged_by_kind: dict[str, Rates]
+    thresholds: dict[str, Rates]
+    ensemble: Scorecard
+    kinds: dict[str, Scorecard]
+    providers: dict[str, Scorecard]
+    missed: list[Mistake]
+    false_alarms: list[Mistake]
+
+
+def study_detection(trial: Trial, workload: Workload | None) -> Detection:
+    labels, decisions = trial.table.labels, trial.decisions
+    probability, decided = decisions.probability, decisions.level != NO_VERDICT
+    scored = ~np.isnan(probability)
+    kinds = {kind: trial.table.kinds == kind for kind in sorted(set(trial.table.kinds) - {""})}
+    wrong = decided & scored & ~trial.right
+    return Detection(
+        no_verdict=int((~decided).sum()),
+        flagged=rates(decisions.flagged, labels, decided, workload),
+        malicious=rates(decisions.level == MALICIOUS, labels, decided, workload),
+        flagged_by_kind={k: rates(decisions.flagged, labels, decided & rows) for k, rows in kinds.items()},
+        thresholds={f"{at:g}": rates(probability >= at, labels, scored, workload) for at in THRESHOLDS},
+        ensemble=scorecard(probability, labels),
+        kinds={kind: scorecard(probability[rows], labels[rows]) for kind, rows in kinds.items()},
+        providers={
+            name: scorecard(scores, labels, trial.threshold(name), probabilities=name in trial.voters)
+            for name, scores in trial.providers.items()
+        },
+        missed=_worst(trial, wrong & labels),
+        false_alarms=_worst(trial, wrong & ~labels),
+    )
+
+
+def rates(flagged: Flags, labels: Flags, rows: Flags, workload: Workload | None = None) -> Rates:
+    caught, wrong = share(flagged[rows & labels]), share(flagged[rows & ~labels])
+    if not (workload and caught and wrong):
+        return Rates(caught, wrong, None)
+    found, false_alarms = caught.value * workload.malware, wrong.times(workload.clean)
+    return Rates(caught, wrong, Day(found + false_alarms.value, false_alarms, workload.malware - found))
+
+
+def scorecard(scores: Floats, labels: Flags, threshold: float = 0.5, probabilities: bool = True) -> Scorecard:
+    scored = ~np.isnan(scores)
+    scores, labels = scores[scored], labels[scored]
+    metrics = bootstrap(scores, labels, threshold, probabilities=probabilities)
+    return Scorecard(len(scores), metrics, _curves(scores, labels, probabilities) if metrics else None)
+
+
+def _curves(scores: Floats, labels: Flags, probabilities: bool) -> Curves:
+    """Each through a fixed number of points, so that the page does not grow with the data."""
+    alarms, caught, _ = roc_curve(labels, scores, drop_intermediate=False)
+    malware, clean = labels.sum(), (~labels).sum()
+    budgets = np.geomspace(1 / clean, 1, _POINTS)
+    reached = np.unique(np.searchsorted(caught, np.linspace(0, 1, _POINTS + 1)[1:] ** 0.5 * (1 - 1e-12)))
+    reached = np.union1d(reached, np.searchsorted(caught, [0.01]))
+    precision = caught[reached] * malware / (caught[reached] * malware + alarms[reached] * clean)
+    seen, said = calibration_curve(labels, scores, n_bins=CALIBRATION_BINS)
+    return Curves(
+        roc=_line(budgets, caught[np.searchsorted(alarms, budgets, "right") - 1]),
+        precision_recall=_line(caught[reached], precision),
+        reliability=_line(said, seen) if probabilities else [],
+    )
+
+
+def _line(x: Floats, y: Floats) -> Line:
+    return list(zip(x.round(9).tolist(), y.round(5).tolist(), strict=True))
+
+
+def _worst(trial: Trial, wrong: Flags) -> list[Mistake]:
+    """Those that the pool was surest of."""
+    table, decisions, rows = trial.table, trial.decisions, np.flatnonzero(wrong)
+    surest = np.argsort(-np.abs(decisions.probability[rows] - table.labels[rows]), kind="stable")
+    return [
+        Mistake(
+            sample=printable((table.hashes[row] or table.names[row])[-200:]),
+            probability=float(decisions.probability[row]),
+            verdict=VERDICTS[decisions.level[row]],
+            scores={name: float(it[row]) for name, it in trial.providers.items() if not np.isnan(it[row])},
+        )
+        for row in rows[surest[:WORST]]
+    ]

@@ -1,0 +1,49 @@
+"""The report on disk: one page that loads nothing, and the same figures as JSON."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import orjson
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ensemble.fusion.fit import AMPLE_ROWS
+from ensemble.lab.report import panel, plots, significance, wording
+from ensemble.lab.report.assessment import Assessment
+from ensemble.text import printable
+
+
+def write_report(found: Assessment, page: Path) -> None:
+    """The JSON goes beside the page, under its name."""
+    summary = wording.summary(found)
+    html = _render(found, summary)
+    figures = orjson.dumps({"summary": summary, **asdict(found)}, option=orjson.OPT_INDENT_2)
+    page.write_text(html, "utf-8")
+    page.with_suffix(".json").write_bytes(figures + b"\n")
+
+
+def _render(found: Assessment, summary: list[str]) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        extensions=["jinja2.ext.do"],
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    templates.globals.update(
+        plots=plots,
+        words=wording,
+        percent=wording.percent,
+        amount=wording.amount,
+        decimal="{:.3f}".format,
+        fine="{:.4f}".format,
+        signed="{:+.4f}".format,
+        roi="{:+,.0%}".format,
+        factors=panel.FACTORS,
+        max_shapley=panel.MAX_SHAPLEY,
+        ample_rows=AMPLE_ROWS,
+        tolerance=significance.TOLERANCE,
+        asdict=asdict,
+    )
+    return templates.get_template("page.html").render(found=found, summary=summary)
