@@ -1,21 +1,29 @@
 """From the evidence about one sample to its verdict: ask the providers, decide, and give the reasons."""
 
 import asyncio
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ensemble import reasons
+from ensemble.bundle.guest import Guest
+from ensemble.evidence.further import Further
 from ensemble.evidence.views import Evidence
 from ensemble.fusion.decide import Decision, decide
 from ensemble.fusion.jury import Jury
 from ensemble.fusion.opinion import Opinion
 from ensemble.providers.base import Provider
+from ensemble.providers.family import FamilyProvider
 from ensemble.providers.health import Monitor
 from ensemble.providers.llm.panel import Consultation, Ledger, Panel
 from ensemble.report import Report, Standing, Vote
 from ensemble.scanning import Options
 from ensemble.settings import Settings
 
+log = logging.getLogger("maljury")
+
+NO_CLEAN_BILL = "This is no clean bill: the file itself was not examined, and malware can sleep or hide."
 BROKEN_SIGNATURE = "Its signature is broken: it was changed after signing, or the signature was copied."
 
 
@@ -27,6 +35,7 @@ class Request:
     standings: Mapping[str, Standing]
     began: float
     ledger: Ledger | None
+    further: Further = field(default_factory=Further)
 
 
 class Court:
@@ -38,8 +47,14 @@ class Court:
         panel: Panel,
         monitor: Monitor | None,
     ) -> None:
-        self._settings, self._providers, self._panel, self._monitor = settings, providers, panel, monitor
+        self._settings, self._panel, self._monitor = settings, panel, monitor
+        self._providers = [each for each in providers if not isinstance(each, FamilyProvider)]
+        self._namer = next((each for each in providers if isinstance(each, FamilyProvider)), None)
         self._jury = jury.with_guests(panel.jurors)
+
+    @cached_property
+    def _jury_with_guest(self) -> Jury:
+        return self._jury.with_guests(each.juror for each in self._providers if isinstance(each, Guest))
 
     async def judge(self, report: Report, evidence: Evidence, request: Request) -> tuple[Report, bool]:
         """The report with its verdict, and whether asking again could add nothing to it."""
@@ -62,8 +77,16 @@ class Court:
 
         report = _decided(report, decision, opinions, request.standings)
         why = [*decision.notes, *heard.reasons]
+        if report.verdict == "benign" and evidence.data is None:
+            report, why = report.replace(action="review"), [NO_CLEAN_BILL, *why]
         if report.flagged or (report.verdict and options.get("explain")):
             why += await reasons.explain(decision, answered, evidence)
+        if report.flagged and self._namer and self._namer.applies(evidence):
+            try:
+                report = report.replace(family=await self._namer.family_of(evidence))
+            except Exception as error:  # the verdict stands without a family
+                log.warning("the family model failed: %r", error)
+                why, is_whole = [*why, "The family model did not answer."], False
         return report.replace(reasons=why), is_whole and heard.complete and not report.error
 
     def _decide(
@@ -72,7 +95,7 @@ class Court:
         facts = evidence.facts
         decision = decide(
             opinions,
-            self._jury,
+            self._jury_with_guest if "behavior" in evidence.views else self._jury,
             request.standings,
             kind=facts.kind if facts else None,
             allow_quarantine=self._settings.allow_quarantine,

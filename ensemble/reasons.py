@@ -11,7 +11,7 @@ from ensemble.providers.base import Provider
 
 log = logging.getLogger("maljury")
 
-MOST_FOR, MOST_AGAINST, MOST_UNUSUAL = 4, 2, 3
+MOST_FOR, MOST_AGAINST, MOST_UNUSUAL, MOST_FURTHER = 4, 2, 3, 3
 SLIGHT = 0.1
 """A topic that pulls less than this share of the strongest one is left out."""
 
@@ -29,9 +29,11 @@ async def explain(decision: Decision, providers: Sequence[Provider], evidence: E
     pulls = _weighted_sum(topics, decision.weights)
     lean = -1 if decision.verdict == "benign" or decision.decided_by == "signature" else 1
     clauses = _strongest(pulls, lean, MOST_FOR)
+    further = {provider.name for provider in providers if provider.spec.view in ("behavior", "memory")}
     for name, own in topics.items():  # a provider of little weight may be the one that raised the verdict
         if lean > 0 and decision.contributions.get(name, 0) > 0:
-            clauses += [clause for clause in _strongest(own, 1, 1) if pulls[clause] > 0]
+            most = MOST_FURTHER if name in further else 1
+            clauses += [clause for clause in _strongest(own, 1, most) if pulls[clause] > 0]
     clauses += _strongest(pulls, -lean, MOST_AGAINST)
     return [
         f"{clause}, which points to {'malware' if pulls[clause] > 0 else 'clean software'}."

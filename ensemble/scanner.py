@@ -5,19 +5,23 @@ import hashlib
 import json
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Protocol, Unpack
 
+from ensemble.bundle.guest import Guest
 from ensemble.bundle.manifest import Bundle
 from ensemble.deliberation import Court, Request
 from ensemble.errors import InputError, SampleError
 from ensemble.evidence import filetype
 from ensemble.evidence.archives import Budget, can_unpack
 from ensemble.evidence.examine import examine, older_hashes
+from ensemble.evidence.further import Further, read_further
 from ensemble.evidence.nesting import Entry, expand
 from ensemble.evidence.pool import Pool
 from ensemble.evidence.views import Evidence
 from ensemble.providers.base import Provider
+from ensemble.providers.family import FamilyProvider
 from ensemble.providers.health import Monitor
 from ensemble.providers.llm.panel import Caller, Ledger, Panel
 from ensemble.providers.spec import VENDORS, Vendor
@@ -59,7 +63,8 @@ class Pipeline(AsyncScanning):
         monitor: Monitor | None = None,
         callers: Mapping[Vendor, Caller] | None = None,
     ) -> None:
-        self.settings, self.bundle, self.providers = settings, bundle, providers
+        self.settings, self.bundle = settings, bundle
+        self.providers = [each for each in providers if not isinstance(each, Guest | FamilyProvider)]
         self.pool, self.store, self.monitor = pool, store, monitor
         jury = bundle.manifest.jury
         weights = {vendor: each.weight for each in jury.jurors for vendor in VENDORS if each.name == vendor}
@@ -71,11 +76,16 @@ class Pipeline(AsyncScanning):
 
     async def scan(self, sample: Sample | None, **options: Unpack[Options]) -> Report:
         self._check_scores(options.get("scores", {}))
-        if sample is None:
+        has_further = options.get("sandbox_report") or options.get("memory")
+        if sample is None and not has_further:
             raise InputError("There is nothing to scan: give a file, a sandbox report or memory.")
         standings = self.monitor.standings() if self.monitor else {}
         request = Request(options, standings, time.monotonic(), self.store)
         path = name_of(sample, options.get("name"))
+        if sample is None:
+            further = await self._read_further(options)
+            report = Report(path=path, bundle=self.bundle.id).replace(**further.hashes)
+            return await self._scan_file(None, report, replace(request, further=further))
         try:
             is_quick = isinstance(sample, bytes) and len(sample) < QUICK
             data, sha256 = self._read(sample) if is_quick else await asyncio.to_thread(self._read, sample)
@@ -84,6 +94,11 @@ class Pipeline(AsyncScanning):
         report = Report(path=path, sha256=sha256, bundle=self.bundle.id)
         if can_unpack(filetype.identify(data)):
             return await self._scan_archive(data, report, request)
+        if has_further:
+            further = await self._read_further(options)
+            hashed = report if "sha256" in further.hashes else await _with_hashes(report, data)
+            further.require_same_file(hashed)
+            request = replace(request, further=further)
         return await self._scan_file(data, report, request)
 
     async def close(self) -> None:
@@ -93,6 +108,16 @@ class Pipeline(AsyncScanning):
     def _read(self, sample: Sample) -> tuple[bytes, str]:
         data = read_sample(sample, self.settings.max_file_size)
         return data, hashlib.sha256(data).hexdigest()
+
+    async def _read_further(self, options: Options) -> Further:
+        report, memory = options.get("sandbox_report"), options.get("memory")
+        if memory and not any(provider.spec.view == "memory" for provider in self.providers):
+            raise InputError(
+                "The bundle has no memory provider, and none ships: the public data cannot support one. "
+                "Train one on your own hosts' dumps with `maljury train DUMPS --bundle default --out DIR`, "
+                "and scan with `--bundle DIR`."
+            )
+        return await read_further(self.pool, report, memory, self.settings.max_evidence_size)
 
     def _check_scores(self, scores: Mapping[str, float]) -> None:
         expected = [provider.name for provider in self.providers if provider.spec.engine == "outside"]
@@ -104,22 +129,23 @@ class Pipeline(AsyncScanning):
                 raise InputError(f"The score of {name}, {score}, is not between 0 and 1.")
 
     async def _scan_file(
-        self, data: bytes, report: Report, request: Request, archive: str | None = None
+        self, data: bytes | None, report: Report, request: Request, archive: str | None = None
     ) -> Report:
+        """With no `data`, the request's further evidence is all that there is."""
         if self.store is None:
             return (await self._scan_new(data, report, request))[0]
-        key, options = self._key(request), request.options
-        if options.get("cache", True):
-            known = await self.store.recall(str(report.sha256), key, report.path)
+        key, options = self._key(request, data is not None), request.options
+        if report.sha256 and options.get("cache", True):
+            known = await self.store.recall(report.sha256, key, report.path)
             if known:
                 return known
         report, is_whole = await self._scan_new(data, report, request)
-        supplied = bool(options.get("scores"))
+        supplied = bool(options.get("scores") or request.further.views)
         return await self.store.record(
             report, key=key if is_whole else None, supplied=supplied, archive=archive
         )
 
-    def _key(self, request: Request) -> str:
+    def _key(self, request: Request, has_file: bool) -> str:
         """Stands for everything but the file's bytes on which a report depends."""
         options = request.options
         demoted = {name: standing for name, standing in request.standings.items() if standing != "ok"}
@@ -131,24 +157,43 @@ class Pipeline(AsyncScanning):
             options.get("explain", False),
             dict(options.get("scores", {})),
         ]
+        if request.further.views:
+            basis += [has_file, request.further.basis]
         return hashlib.sha256(json.dumps(basis, sort_keys=True).encode()).hexdigest()[:32]
 
-    async def _scan_new(self, data: bytes, report: Report, request: Request) -> tuple[Report, bool]:
+    async def _scan_new(self, data: bytes | None, report: Report, request: Request) -> tuple[Report, bool]:
         """The report, and whether it may be used again."""
+        scores, further = request.options.get("scores", {}), request.further.views
+        if data is None:
+            return await self._court.judge(
+                report, Evidence(report.sha256, views=further, scores=scores), request
+            )
         file_type = filetype.identify(data)
         report = report.replace(size=len(data), file_type=file_type.name)
         try:
             if file_type == filetype.CUT_SHORT:
                 raise SampleError(f"It is {file_type.description}.", "truncated")
             if file_type != filetype.PE:
-                return (await _with_hashes(report, data)).unsupported(file_type.description), True
+                report = (await _with_hashes(report, data)).unsupported(file_type.description)
+                return await self._unless_flagged(report, request)
             examined = await self.pool.run(examine, data, str(report.sha256))
         except SampleError as error:
-            return (await _with_hashes(report, data)).failed(error.code, str(error)), False
+            report = (await _with_hashes(report, data)).failed(error.code, str(error))
+            return (await self._unless_flagged(report, request))[0], False
         report = report.replace(sha1=examined.sha1, md5=examined.md5, facts=examined.facts)
-        scores = request.options.get("scores", {})
-        evidence = Evidence(report.sha256, data, examined.facts, examined.views, scores)
+        evidence = Evidence(report.sha256, data, examined.facts, {**examined.views, **further}, scores)
         return await self._court.judge(report, evidence, request)
+
+    async def _unless_flagged(self, unscanned: Report, request: Request) -> tuple[Report, bool]:
+        """Further evidence can flag a file that could not be examined. It cannot clear one."""
+        if not request.further.views or not unscanned.error:
+            return unscanned, True
+        judged, is_whole = await self._scan_new(None, unscanned.replace(error=None), request)
+        if judged.flagged:
+            cause = f"The file itself was not examined. {unscanned.error.message}"
+            return judged.replace(reasons=[*judged.reasons, cause]), is_whole
+        reasons = ["The further evidence does not flag it, and cannot clear it."]
+        return unscanned.replace(providers=judged.providers, reasons=reasons), is_whole
 
     async def _scan_archive(self, data: bytes, report: Report, request: Request) -> Report:
         options, settings = request.options, self.settings

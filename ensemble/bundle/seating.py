@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ensemble.bundle import guest
 from ensemble.bundle.manifest import Bundle
 from ensemble.providers.base import Provider
 from ensemble.providers.engine import Engine, LocalEngine, TreeProvider
@@ -12,7 +13,10 @@ from ensemble.settings import Settings
 
 def local_engine(bundle: Bundle, name: TreeEngineName) -> LocalEngine:
     specs = (spec for spec in bundle.manifest.providers if spec.engine == name)
-    return LocalEngine(name, bundle.id, {spec.name: bundle.path_of(spec.file) for spec in specs if spec.file})
+    files = {spec.name: bundle.path_of(spec.file) for spec in specs if spec.file}
+    if name == "lightgbm" and (guest_name := guest.guest_name(bundle.manifest)):
+        files[guest_name] = guest.FOLDER / guest.FILE
+    return LocalEngine(name, bundle.id, files)
 
 
 def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine] | None = None) -> list[Provider]:
@@ -26,4 +30,6 @@ def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine] | Non
             providers.append(PluginProvider(spec, settings.runner_timeout))
         elif spec.engine == "outside":
             providers.append(OutsideProvider(spec))
+    if guest_name := guest.guest_name(bundle.manifest):
+        providers.append(guest.Guest(guest_name, bundle.id, engines["lightgbm"]))
     return providers

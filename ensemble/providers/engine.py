@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, cast
 
 import numpy as np
 from pydantic import BaseModel
 
 from ensemble.errors import MaljuryError
+from ensemble.evidence.further import FurtherView
 from ensemble.evidence.views import Evidence, Vector
 from ensemble.fusion.opinion import Opinion
 from ensemble.providers.base import Provider
@@ -106,7 +107,14 @@ class TreeProvider(Provider):
         [answer] = await self._engine.score([self._row(evidence)])
         return answer.unwrap()
 
+    def objection(self, evidence: Evidence) -> str | None:
+        if self.spec.view not in ("behavior", "memory"):
+            return None
+        return cast(FurtherView, evidence.views[self.spec.view]).objection(self.spec.features)
+
     async def opine(self, evidence: Evidence) -> Opinion:
+        if objection := self.objection(evidence):
+            return Opinion(self.name, "abstained", detail=objection)
         [probability] = await self.scores(evidence)
         return Opinion(self.name, probability=probability)
 

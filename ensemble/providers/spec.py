@@ -10,6 +10,11 @@ ViewName = Literal["ember", "header", "behavior", "memory", "table", "digest"]
 
 TREE_ENGINES: tuple[TreeEngineName, ...] = get_args(TreeEngineName)
 VENDORS: tuple[Vendor, ...] = get_args(Vendor)
+FAMILY_FILES: dict[TreeEngineName, str] = {
+    "forest": "family-forest.treelite.gz",
+    "xgboost": "family-xgboost.ubj",
+    "anomaly": "family-anomaly.treelite.gz",
+}
 
 
 class ProviderSpec(BaseModel):
@@ -25,3 +30,23 @@ class ProviderSpec(BaseModel):
     view: ViewName | None = None
     file: str | None = None
     features: tuple[str, ...] | None = None
+
+
+class FamilySpec(BaseModel):
+    """Three models on the same features. `names` are their classes, in order."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    names: tuple[str, ...] = Field(min_length=2)
+    view: ViewName
+    features: tuple[str, ...] = Field(min_length=1)
+    outlier_limit: float = Field(gt=0, le=1)
+
+    @property
+    def models(self) -> list[ProviderSpec]:
+        return [
+            ProviderSpec(
+                name=f"family-{engine}", engine=engine, view=self.view, file=file, features=self.features
+            )
+            for engine, file in FAMILY_FILES.items()
+        ]

@@ -1,0 +1,1 @@
+"""The view `behavior`: the API calls that a sandbox logged."""

@@ -1,0 +1,131 @@
+"""Reading a folder of Volatility 3 JSON, a file per plug-in, or one dump's row in a VolMemLyzer CSV file."""
+
+import csv
+import re
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from ensemble.errors import InputError
+from ensemble.evidence.memory.features import COLUMNS, FEATURES, PLUGINS, MemoryView, Tally
+from ensemble.evidence.numbers import DECIMAL_COMMA, parse_number
+from ensemble.evidence.saved import DEEPEST, Allowance, json_events, text_of, too_deep
+from ensemble.text import printable
+
+SUBJECT = "The memory output"
+LARGEST_TABLE = 2**20
+_BY_KEY = {name.casefold(): name for name in FEATURES}
+
+
+def read_memory(path: Path, limit: int) -> MemoryView:
+    allowance = Allowance(limit)
+    if path.is_dir():
+        view = _read_plugins(sorted(path.iterdir()), allowance)
+    else:
+        view = _read_plugins([path], allowance) if _is_json(path) else _read_table(path, allowance)
+    if view.objection(None):
+        raise InputError(f"{SUBJECT} holds no figure: every plug-in's output is empty.")
+    return view
+
+
+def plugin_of(file: Path) -> str | None:
+    """By its name, such as pslist.json or dump.windows.pslist.PsList.json."""
+    words = re.split(r"[^a-z]+", file.stem.lower()) if _is_json(file) else []
+    return next((word for word in reversed(words) if word in PLUGINS), None)
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _read_plugins(files: list[Path], allowance: Allowance) -> MemoryView:
+    tallies: dict[str, Tally | None] = {}
+    for file in files:
+        if plugin := plugin_of(file):
+            if plugin in tallies:
+                raise InputError(f"{SUBJECT} has two files of {plugin}. Give one dump's files only.")
+            tallies[plugin] = _tally(file, allowance, f"The output of {plugin}")
+    if not tallies:
+        raise InputError(
+            f"{SUBJECT} has no JSON file that is named after a plug-in. Run `vol -r json windows.pslist > "
+            f"pslist.json`, and likewise any of {', '.join(PLUGINS[1:])}."
+        )
+    return MemoryView.of_plugins({plugin: tally for plugin, tally in tallies.items() if tally})
+
+
+def _tally(file: Path, allowance: Allowance, subject: str) -> Tally | None:
+    """None for an empty file, which a plug-in that failed leaves behind."""
+    chunks = text_of(file, allowance, subject)
+    if not (first := re.sub(r"\AVolatility 3 Framework.*\s*", "", next(chunks, ""))):
+        return None
+    tally, depth = Tally(), 0
+    key: Any = None
+    for events in json_events(chain([first], chunks), subject):
+        for event, value in events:
+            if event == "map_key":
+                key = value
+            elif not depth and event != "start_array":
+                raise InputError(f"{subject} is not a list of rows. Run Volatility 3 with `-r json`.")
+            elif event in ("start_map", "start_array"):
+                tally.rows += event == "start_map"
+                key = None
+                if (depth := depth + 1) > DEEPEST:
+                    raise too_deep(subject)
+            elif event in ("end_map", "end_array"):
+                depth -= 1
+            elif key in COLUMNS:
+                tally.columns[key][value] += 1
+            elif depth == 1:
+                raise InputError(f"{subject} is not a list of rows. Run Volatility 3 with `-r json`.")
+    return tally
+
+
+def _read_table(path: Path, allowance: Allowance) -> MemoryView:
+    text = ""
+    for chunk in text_of(path, allowance, SUBJECT):
+        if len(text := text + chunk) > LARGEST_TABLE:
+            raise InputError(f"{SUBJECT} is too large for one dump's table. Keep the header and one row.")
+    header, rows = _rows_of(text.replace("\ufeff", "").rstrip("\x1a").split("\n"))
+    if len(rows) != 1:
+        raise InputError(f"{SUBJECT} has {len(rows):,} rows of figures. Keep the one row of this dump.")
+    [row] = rows
+    if len(row) <= max(header.values()):
+        raise InputError(f"{SUBJECT}'s row has fewer cells than its header.")
+    decimal_comma = any(map(DECIMAL_COMMA.fullmatch, row))
+    values = {}
+    for name, column in header.items():
+        try:
+            values[name] = parse_number(row[column], decimal_comma)
+        except ValueError as error:
+            raise InputError(f"{SUBJECT}, column '{name}': {printable(str(error))}.") from None
+    return MemoryView.of(values)
+
+
+def _rows_of(lines: list[str]) -> tuple[dict[str, int], list[list[str]]]:
+    """Each feature's column, and the distinct rows below the header. The features' names find that."""
+    readings = []
+    for delimiter in ",;\t|":
+        try:
+            rows = [
+                list(map(str.strip, row))
+                for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            ]
+        except csv.Error:
+            continue
+        for number, row in enumerate(rows[:50]):
+            names = [_BY_KEY.get(cell.casefold()) for cell in row]
+            readings.append((sum(map(bool, names)), names, rows[number], rows[number + 1 :]))
+    found, names, heads, below = max(readings, key=lambda reading: reading[0], default=(0, [], [], []))
+    if not found:
+        raise InputError(
+            f"{SUBJECT} is neither a folder of Volatility 3 JSON nor a VolMemLyzer CSV file, "
+            "which has columns such as pslist.nproc."
+        )
+    header = {name: column for column, name in enumerate(names) if name}
+    if len(header) < found:
+        raise InputError(f"{SUBJECT} has two columns of the same name. Keep one.")
+    filled = (row for row in below if any(row) and row != heads and not row[0].startswith("#"))
+    rows = list(map(list, dict.fromkeys(map(tuple, filled))))
+    if any(any(row[len(heads) :]) for row in rows):
+        raise InputError(f"{SUBJECT}'s row has more cells than its header.")
+    return header, rows

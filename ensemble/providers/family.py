@@ -1,0 +1,49 @@
+"""Naming a flagged file's family: a Random Forest and XGBoost averaged, unless it is an outlier."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemble.evidence.views import Evidence
+from ensemble.fusion.opinion import Opinion
+from ensemble.providers.base import Provider
+from ensemble.providers.engine import Engine, TreeProvider
+from ensemble.providers.spec import FamilySpec, ProviderSpec
+from ensemble.report import Candidate, Family
+
+UNKNOWN = "unknown family"
+CANDIDATES = 3
+
+
+def averaged(forest: NDArray[Any], xgboost: NDArray[Any]) -> NDArray[np.float64]:
+    """(P_forest + P_xgboost) / 2, a column per family. A model of two families gives only the second's."""
+    mean = ((forest + xgboost) / 2).reshape(len(forest), -1)
+    return np.asarray(mean if mean.shape[1] > 1 else np.hstack([1 - mean, mean]), np.float64)
+
+
+class FamilyProvider(Provider):
+    """It has no vote: it is asked once the jury has flagged a file."""
+
+    def __init__(self, family: FamilySpec, bundle: str, engines: Mapping[str, Engine]) -> None:
+        super().__init__(ProviderSpec(name="family", engine="forest", view=family.view))
+        self._family = family
+        self._models = [TreeProvider(spec, bundle, engines[spec.engine]) for spec in family.models]
+
+    def applies(self, evidence: Evidence) -> bool:
+        return super().applies(evidence) and not self._models[0].objection(evidence)
+
+    async def opine(self, evidence: Evidence) -> Opinion:
+        return Opinion(self.name, "abstained")
+
+    async def family_of(self, evidence: Evidence) -> Family:
+        forest, xgboost, [outlier] = await asyncio.gather(*(model.scores(evidence) for model in self._models))
+        [shares] = averaged(np.array([forest]), np.array([xgboost]))
+        candidates = [
+            Candidate(name=self._family.names[index], probability=shares[index])
+            for index in np.argsort(-shares, kind="stable")[:CANDIDATES]
+        ]
+        is_outlier = outlier > self._family.outlier_limit
+        return Family(name=UNKNOWN if is_outlier else candidates[0].name, candidates=candidates)
