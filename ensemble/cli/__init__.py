@@ -12,7 +12,16 @@ from ensemble.cli import commands
 from ensemble.errors import MaljuryError
 from ensemble.text import printable
 
-LAB_LIBRARIES = {"lightgbm", "matplotlib", "pandas", "pyarrow", "sklearn", "statsmodels", "xgboost"}
+LAB_LIBRARIES = {
+    "charset_normalizer",
+    "lightgbm",
+    "matplotlib",
+    "pandas",
+    "pyarrow",
+    "sklearn",
+    "statsmodels",
+    "xgboost",
+}
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 

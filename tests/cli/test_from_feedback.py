@@ -31,7 +31,7 @@ def test_labels_in_the_store_refit_the_bundle_that_scanned_them(tmp_path):
 
     asyncio.run(label_scans(load_bundle("starter", Settings()).id, 120))
     result = maljury(*command)
-    assert result.returncode == 0 and "before" in result.out.lower() and "after" in result.out.lower()
+    assert result.returncode == 0 and "before" in result.out and "cross-validated" in result.out
     jurors = json.loads((tmp_path / "next" / "manifest.json").read_text())["jury"]["jurors"]
     weights = {juror["name"]: juror["weight"] for juror in jurors}
     assert weights["forest"] > 0.8 > weights["xgboost"]

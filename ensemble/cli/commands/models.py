@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ensemble.cli import config_option
+from ensemble.cli import config_option, llm_check
 from ensemble.text import printable
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ def command(ctx: click.Context) -> None:
     """List, fetch, describe and export bundles of models."""
     if ctx.invoked_subcommand is None:
         ctx.invoke(list_bundles)
+
+
+command.add_command(llm_check.command)
 
 
 @command.command("list")
@@ -84,7 +87,9 @@ def describe(name: str | None) -> None:
     for kind, limits in (("", jury.thresholds), *jury.kind_thresholds.items()):
         grades = f"suspicious from {limits.suspicious:.4g}, malicious from {limits.malicious:.4g}"
         click.echo(f"{kind or 'Thresholds'}: {grades}")
-    click.echo(f"Acts on its own: {_AUTONOMY[jury.autonomy]}\n")
+    unproven = jury.autonomy == "quarantine" and ", ".join(jury.unproven_kinds)
+    but = f", but only reviews these kinds: {unproven}" if unproven else ""
+    click.echo(f"Acts on its own: {_AUTONOMY[jury.autonomy]}{but}\n")
     click.echo("\n".join(map(printable, card.splitlines())))
 
 
