@@ -13,6 +13,7 @@ from ensemble.api.guard import Guard
 from ensemble.api.key import how_to_use, service_key
 from ensemble.bundle.catalog import load_bundle, load_or_starter
 from ensemble.bundle.seating import seat
+from ensemble.console.gate import Console
 from ensemble.evidence.examine import prepare
 from ensemble.evidence.pool import Pool
 from ensemble.home import KEY_FILE
@@ -103,4 +104,5 @@ class Maljury:
         return report.model_dump(mode="json")
 
 
-cast(Any, Maljury).add_asgi_middleware(Guard, backend=lambda: bentoml.get_current_service().backend)
+for gate in (Console, Guard):  # the first is outermost
+    cast(Any, Maljury).add_asgi_middleware(gate, backend=lambda: bentoml.get_current_service().backend)

@@ -1,0 +1,101 @@
+"""What the console's buttons do: scan, label, list and undo."""
+
+from typing import get_args
+
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from ensemble.api.backend import Backend
+from ensemble.api.problems import Refusal
+from ensemble.api.scan import scan as scan_upload
+from ensemble.api.upload import body_limit
+from ensemble.console.formats import counted
+from ensemble.console.forms import choice, next_page, read_form
+from ensemble.console.receipts import RECEIPT_COOKIE, Receipt
+from ensemble.console.rendering import render
+from ensemble.console.sessions import check_not_forged, set_cookie
+from ensemble.errors import InputError
+from ensemble.history import MOST_HASHES, Change, Label, ListName
+from ensemble.report import Report
+from ensemble.store import Store
+from ensemble.store.review import GroupBy
+
+TOKEN_HEADER = "Maljury-Token"
+
+
+async def scan(request: Request) -> Response:
+    """Takes the body of `POST /v1/scan`, and answers with a row for the drop zone's list."""
+    check_not_forged(request, request.headers.get(TOKEN_HEADER, ""), request.state.session.token)
+    backend: Backend = request.state.backend
+    limit = body_limit(request.headers, backend.settings)
+    with backend.admission.admit(request.headers, request.receive, limit) as admitted:
+        answer = await scan_upload(Request(request.scope, admitted), backend, explain=True)
+    return render(request, "scanned", report=Report.model_validate_json(bytes(answer.body)))
+
+
+async def label_queued(request: Request) -> Response:
+    """Labels the files and groups that were ticked in the queue, as one change."""
+    store, form, actor = await _analysts_form(request)
+    label: Label = choice(form, "label", get_args(Label))
+    hashes = dict.fromkeys(form.getlist("file"))
+    for key in form.getlist("group"):
+        if len(hashes) <= MOST_HASHES:
+            hashes |= dict.fromkeys(await store.queued_in(choice(form, "by", get_args(GroupBy)), key))
+    if not hashes:
+        return _back(request, form, Receipt(message="Nothing was selected."))
+    change = await store.label(list(hashes)[:MOST_HASHES], label, reason=form.get("reason", ""), actor=actor)
+    message = f"Labelled {counted(change.count, 'file')} {label}."
+    if change.count == MOST_HASHES:
+        message += " That is the most for one change; any others are still in the queue."
+    return _back(request, form, _receipt(change, message))
+
+
+async def mark_file(request: Request) -> Response:
+    store, form, actor = await _analysts_form(request)
+    hashes, reason = [form.get("file", "")], form.get("reason", "")
+    if "label" in form:
+        label: Label = choice(form, "label", get_args(Label))
+        change = await store.label(hashes, label, reason=reason, actor=actor)
+        message = f"Labelled {label}."
+    elif "add" in form:
+        name: ListName = choice(form, "add", get_args(ListName))
+        change = await store.add_to_list(name, hashes, reason=reason, actor=actor)
+        message = f"Added to the {name} list."
+    elif form.get("remove") == "label":
+        change = await store.label(hashes, None, reason=reason, actor=actor)
+        message = "Removed the label."
+    elif "remove" in form:
+        name = choice(form, "remove", get_args(ListName))
+        change = await store.remove_from_list(name, hashes, reason=reason, actor=actor)
+        message = f"Removed from the {name} list."
+    else:
+        raise InputError("The form names no change.")
+    return _back(request, form, _receipt(change, message if change.count else "It was removed already."))
+
+
+async def undo(request: Request) -> Response:
+    store, form, actor = await _analysts_form(request)
+    count = (await store.undo(form.get("batch", ""), actor=actor)).count
+    message = f"Undone for {counted(count, 'file')}." if count else "Nothing to undo: it has changed since."
+    return _back(request, form, Receipt(message=message))
+
+
+async def _analysts_form(request: Request) -> tuple[Store, QueryParams, str]:
+    caller, token = request.state.session
+    form = await read_form(request, token)
+    if caller.role != "analyst":
+        raise Refusal(403, "forbidden", "A scan key changes no label or list. Sign in with an analyst's key.")
+    return request.state.backend.store, form, caller.actor
+
+
+def _receipt(change: Change, message: str) -> Receipt:
+    if change.overruled:
+        message += f" Another label or list still decides for {counted(change.overruled, 'file')}."
+    return Receipt(message=message, batch=change.batch if change.count else None)
+
+
+def _back(request: Request, form: QueryParams, receipt: Receipt) -> Response:
+    response = RedirectResponse(next_page(form), 303)
+    set_cookie(request, response, RECEIPT_COOKIE, receipt.as_cookie(), 60)
+    return response

@@ -1,0 +1,26 @@
+"""The console through plain HTTP."""
+
+import re
+
+from tests.servers import KEY
+
+
+def field(page, name):
+    return re.search(rf'name="{name}" value="([^"]*)"', page.text)[1]
+
+
+def sign_in(http, key=KEY, headers=None, **fields):
+    token = field(http.get("/console/sign-in"), "token")
+    return http.post("/console/sign-in", data={"token": token, "key": key} | fields, headers=headers)
+
+
+def signed_in(service, key=KEY):
+    """A client with a session and no key. `change` posts a form, and returns the page that follows."""
+    http = service.http(key=None)
+    assert sign_in(http, key).status_code == 303
+    http.token = field(http.get("/console/search"), "token")
+    http.change = lambda path, **fields: http.post(
+        f"/console/{path}", data={"token": http.token} | fields, follow_redirects=True
+    )
+    http.upload = lambda **body: http.post("/console/scan", headers={"Maljury-Token": http.token}, **body)
+    return http
