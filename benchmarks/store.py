@@ -110,6 +110,22 @@ def build(store: Store, reports: int) -> None:
     engine.dispose()
 
 
+async def cpu_with_database(store: Store) -> float:
+    """Seconds used by this process and by a local PostgreSQL, whose clock ticks only every 10 ms."""
+
+    def server_seconds(connection: Connection) -> float:
+        if connection.dialect.name == "sqlite":
+            return 0
+        server = psutil.Process(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()).parent()
+        total = sum(server.cpu_times()[:4])  # with the children that have ended
+        for child in server.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += sum(child.cpu_times()[:2])
+        return total
+
+    return time.process_time() + await store.database.read(server_seconds)
+
+
 async def time_queries(store: Store, reports: int) -> None:
     if not await store.queue_size():
         build(store, reports)
@@ -138,15 +154,16 @@ async def time_queries(store: Store, reports: int) -> None:
         "search, inside a name": lambda: store.search(f"setup-{reports - chance.randrange(1000)}."),
         "search, all names": lambda: store.search(f"setup-{chance.randint(1, reports)}.", thorough=True),
     }
-    print(f"{reports:,} reports, 15 calls each\n{'':26}median ms    most ms  median CPU ms of this process")
+    print(f"{reports:,} reports, 15 calls each\n{'':26}median ms    most ms  mean CPU ms")
     for name, query in queries.items():
-        times, cpu = [], []
+        await query()
+        times, used = [], await cpu_with_database(store)
         for _ in range(15):
-            started, used = time.perf_counter(), time.process_time()
+            started = time.perf_counter()
             assert await query(), name
             times.append(1000 * (time.perf_counter() - started))
-            cpu.append(1000 * (time.process_time() - used))
-        print(f"{name:26}{median(times):9.2f}  {max(times):9.2f}  {median(cpu):9.2f}", flush=True)
+        cpu = 1000 * (await cpu_with_database(store) - used) / len(times)
+        print(f"{name:26}{median(times):9.2f}  {max(times):9.2f}  {cpu:11.2f}", flush=True)
     await store.close()
 
 
