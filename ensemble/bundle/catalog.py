@@ -40,7 +40,7 @@ def read_default(shipped: Path, published: Path) -> Bundle:
 
 
 def _folder_of(name_or_dir: str | Path) -> Path:
-    if str(name_or_dir) in NAMES:
+    if str(name_or_dir) in (*NAMES, "behavior"):  # that one is a guest of the others, and reads no file
         return SHIPPED / name_or_dir
     folder = Path(name_or_dir).expanduser()
     if not name_or_dir or not (folder / MANIFEST).is_file():

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from ensemble.errors import BundleError
 from ensemble.fusion.jury import Jury
-from ensemble.providers.spec import TREE_ENGINES, ProviderSpec
+from ensemble.providers.spec import TREE_ENGINES, FamilySpec, ProviderSpec
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -35,17 +35,23 @@ class Manifest(BaseModel):
     providers: tuple[ProviderSpec, ...]
     jury: Jury
     files: dict[Name, Sha256]
+    family: FamilySpec | None = Field(None, exclude_if=lambda family: family is None)
+
+    @property
+    def models(self) -> list[ProviderSpec]:
+        """The providers, and the models that name a family."""
+        return [*self.providers, *(self.family.models if self.family else ())]
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        names = [provider.name for provider in self.providers]
+        names = [provider.name for provider in self.models]
         if not names or len(set(names)) < len(names):
             raise ValueError("it needs at least one provider, and each needs a name of its own")
         if strangers := {juror.name for juror in self.jury.jurors if juror.role != "llm"} - set(names):
             raise ValueError(f"the jury seats {min(strangers)}, which is not a provider")
         if CARD not in self.files or MANIFEST in self.files:
             raise ValueError(f"`files` must list {CARD}, and not {MANIFEST}")
-        for provider in self.providers:
+        for provider in self.models:
             if provider.engine in TREE_ENGINES and not (provider.view and provider.file):
                 raise ValueError(f"the provider {provider.name} needs a view and a file")
             if provider.file and provider.file not in self.files:
@@ -100,12 +106,17 @@ class Bundle:
         providers: Sequence[ProviderSpec] = (),
         files: Mapping[str, Path | bytes] | None = None,
         name: str | None = None,
+        family: FamilySpec | None = None,
     ) -> "Bundle":
         """A new bundle with these models and further `providers`, each in place of any of its name."""
         merged = {spec.name: spec for spec in (*self.manifest.providers, *providers)}.values()
         available = {**self.paths, **(files or {})}
-        used = {spec.file: available[spec.file] for spec in merged if spec.file in available}
-        return save_bundle(folder, providers=list(merged), jury=jury, card=card, files=used, name=name)
+        family = family or self.manifest.family
+        models = (*merged, *(family.models if family else ()))
+        used = {spec.file: available[spec.file] for spec in models if spec.file in available}
+        return save_bundle(
+            folder, providers=list(merged), jury=jury, card=card, files=used, name=name, family=family
+        )
 
 
 def read_manifest(folder: Path) -> tuple[Manifest, str]:
@@ -137,18 +148,27 @@ def save_bundle(
     card: str,
     files: Mapping[str, Path | bytes] | None = None,
     name: str | None = None,
+    family: FamilySpec | None = None,
 ) -> Bundle:
     """Write a new bundle, whole or not at all. Its name is the folder's, unless one is given."""
     contents = {**(files or {}), CARD: card.encode()}
     name = name or re.sub(r"[^A-Za-z0-9_]+", "-", folder.resolve().name).strip("-")[:100] or "bundle"
     hashes = {file: sha256_of(content) for file, content in contents.items()}
-    return _write(folder, contents | {MANIFEST: manifest_json(name, providers, jury, hashes)})
+    return _write(folder, contents | {MANIFEST: manifest_json(name, providers, jury, hashes, family)})
 
 
-def manifest_json(name: str, providers: Sequence[ProviderSpec], jury: Jury, files: dict[str, str]) -> bytes:
+def manifest_json(
+    name: str,
+    providers: Sequence[ProviderSpec],
+    jury: Jury,
+    files: dict[str, str],
+    family: FamilySpec | None = None,
+) -> bytes:
     now = datetime.now(UTC).replace(microsecond=0)
     try:
-        manifest = Manifest(name=name, created=now, providers=tuple(providers), jury=jury, files=files)
+        manifest = Manifest(
+            name=name, created=now, providers=tuple(providers), jury=jury, files=files, family=family
+        )
     except ValidationError as error:
         raise BundleError(f"Cannot make the bundle {name}: {_faults(error)}") from None
     return manifest.model_dump_json(indent=1).encode() + b"\n"

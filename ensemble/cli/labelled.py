@@ -2,21 +2,24 @@
 
 import csv
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from ensemble import samples
 from ensemble.bundle.manifest import Bundle
 from ensemble.cli.desk import at_store
 from ensemble.cli.progress import with_progress
 from ensemble.errors import InputError
 from ensemble.fusion.decide import Decisions
+from ensemble.lab.cases import Case, find_cases
 from ensemble.lab.cells import LABELS
 from ensemble.lab.opinions import OpinionTable, from_reports, joined, read_opinions
 from ensemble.lab.tables import listing
+from ensemble.report import Report
 from ensemble.settings import Settings
 from ensemble.text import inert
 
@@ -78,12 +81,25 @@ def _labelled_folders(path: Path) -> list[tuple[Path, int]]:
 def _scan(folders: Sequence[tuple[Path, int]], bundle: Bundle | None, settings: Settings) -> OpinionTable:
     from ensemble.local import Scanner
 
-    files = [(path, label) for folder, label in folders for path in samples.find([folder])]
-    if not files:
+    found = [(case, label) for folder, label in folders for case in find_cases(folder)]
+    if not found:
         raise InputError(f"There are no files in {' or '.join(str(folder) for folder, _ in folders)}.")
-    paths, labels = zip(*files, strict=True)
-    with Scanner(bundle, settings=settings, remember=False, expect=len(paths)) as scanner:
-        return from_reports(zip(with_progress(scanner.stream(paths), len(paths)), labels, strict=True))
+    cases, labels = zip(*sorted(found, key=lambda pair: pair[0].further is not None), strict=True)
+    plain = [case.file for case in cases if not case.further]
+
+    def scan(case: Case) -> Report:
+        try:
+            name = str(case.file or case.further)
+            return scanner.scan(case.file, name=name, sandbox_report=case.behavior, memory=case.memory)
+        except InputError as error:
+            raise InputError(f"{case.further}: {error}") from None
+
+    with (
+        Scanner(bundle, settings=settings, remember=False, expect=len(cases)) as scanner,
+        ThreadPoolExecutor(scanner.core.concurrency) as threads,
+    ):
+        reports = chain(scanner.stream(plain), threads.map(scan, cases[len(plain) :]))
+        return from_reports(zip(with_progress(reports, len(cases)), labels, strict=True))
 
 
 def write_predictions(path: Path, table: OpinionTable, decisions: Decisions) -> None:

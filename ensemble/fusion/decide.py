@@ -190,7 +190,7 @@ def _verdict(level: int) -> Verdict | None:
 
 def _action(level: int, sitting: Sitting, kind: Kind | None, allow_quarantine: bool) -> Action:
     jury = sitting.jury
-    if jury.autonomy == "review" or not sitting.core:
+    if jury.autonomy == "review" or not sitting.saw_the_file:
         return "review"
     if level == BENIGN:
         return "allow"

@@ -15,6 +15,8 @@ def notes_on(sitting: Sitting, ruling: Ruling) -> tuple[str, ...]:
         notes.append("There is no quorum: too few models gave an answer.")
     elif not sitting.core:
         notes.append("No fitted model had evidence about it, so it needs a review whatever its score.")
+    elif not sitting.saw_the_file:
+        notes.append("No fitted model examined the file itself, so it needs a review whatever its score.")
     return tuple(notes)
 
 
@@ -29,6 +31,8 @@ def _on_rule(sitting: Sitting, ruling: Ruling) -> str:
         return "Only with providers that are not fitted does it score as malicious, so it stays suspicious."
     if rule == Rule.CLEARED:
         return "The local models found it suspicious, and the fitted LLMs all agreed to clear it."
+    if rule == Rule.UNCLEARED:
+        return "The file alone gets this verdict, and a quiet sandbox run or memory dump cannot lower it."
     if rule == Rule.DEMOTION:
         return "It is flagged when the providers that the monitor has demoted count in full."
     excess = ruling.excess[0]

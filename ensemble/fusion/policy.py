@@ -27,6 +27,7 @@ class Rule(IntEnum):
     DISAGREEMENT = 5
     CLEARED = 6
     DEMOTION = 7
+    UNCLEARED = 8
 
 
 class Attendance(NamedTuple):
@@ -70,6 +71,11 @@ class Sitting:
         self.missing = sorted(j.name for j in jury.jurors if j.core and j.name in failed | out)
         self.thresholds = jury.thresholds_for(kind)
         self.quorum = self._has_quorum(heard, failed | out)
+        self.saw_the_file = any(juror.core and juror.domain == "static" for juror in heard)
+        self.static = _without_further_evidence(jury, attendance)
+        if self.static:
+            self.quorum &= self.static.quorum
+            self._static_columns = [self.columns.index(name) for name in self.static.columns]
         self.undemoted = None
         if reduced or out:
             self.undemoted = Sitting(jury, attendance._replace(reduced=frozenset(), out=frozenset()))
@@ -121,6 +127,11 @@ class Sitting:
             agreed = (scores[:, self._clearers] < min(0.5, self.thresholds.suspicious)).all(axis=1)
             cleared = agreed & (level == SUSPICIOUS)
             level[cleared], rule[cleared] = BENIGN, Rule.CLEARED
+        if self.static:
+            least = self.static.rule_on(scores[:, self._static_columns])
+            held = least.level > level
+            level[held], rule[held] = least.level[held], Rule.UNCLEARED
+            ruling.alarm = np.maximum(ruling.alarm, least.alarm)
         if self.undemoted:
             held = (level == BENIGN) & (self.undemoted.rule_on(scores).level > BENIGN)
             level[held], rule[held] = SUSPICIOUS, Rule.DEMOTION
@@ -162,3 +173,13 @@ class Sitting:
         if self.jury.outliers == "malicious":
             outlier = past[:, self.overrides == Rule.ANOMALY].any(axis=1) & (ruling.level < MALICIOUS)
             ruling.level[outlier], ruling.rule[outlier] = MALICIOUS, Rule.ANOMALY
+
+
+def _without_further_evidence(jury: Jury, attendance: Attendance) -> Sitting | None:
+    """The sitting on the file alone, if it is another one. Malware sleeps and hides, so this is a floor."""
+    present = [juror for juror in jury.jurors if juror.name in attendance.answered | attendance.failed]
+    further = {juror.name for juror in present if juror.domain != "static"}
+    if not further or not any(juror.role == "model" and juror.domain == "static" for juror in present):
+        return None
+    answered, failed, reduced, out = (names - further for names in attendance[:4])
+    return Sitting(jury, attendance._replace(answered=answered, failed=failed, reduced=reduced, out=out))

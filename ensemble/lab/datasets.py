@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,14 @@ import orjson
 from ensemble import samples
 from ensemble.errors import InputError, SampleError
 from ensemble.evidence import header
+from ensemble.evidence.behavior.report import SandboxReport, names_in
+from ensemble.evidence.behavior.traces import Recorder, Traces
+from ensemble.evidence.memory import features as memory
 from ensemble.evidence.pe import vector
-from ensemble.lab.cells import LABELS, parse_kind, parse_label, parse_time
+from ensemble.evidence.pool import Pool
+from ensemble.lab import further
+from ensemble.lab.cases import Case, find_cases
+from ensemble.lab.cells import LABELS, parse_family, parse_kind, parse_label, parse_time
 from ensemble.lab.rows import Collector, Dataset, Matrix
 from ensemble.lab.tables import HASH_COLUMNS, TIME_COLUMNS, Batch, Table, listing, open_bytes
 from ensemble.providers.spec import TREE_ENGINES, ProviderSpec, ViewName
@@ -39,6 +45,7 @@ def load_dataset(
     view: ViewName | None = None,
     benign: Iterable[Path] = (),
     malicious: Iterable[Path] = (),
+    family: str | None = None,
     advance: Callable[[int], object] = lambda rows: None,
 ) -> Dataset:
     """Every row, in order, duplicates included.
@@ -46,29 +53,38 @@ def load_dataset(
     A path is a table, JSON lines, a folder of those, or a folder with the subfolders `benign` and
     `malicious`. The files below `benign` and `malicious` all get that label. The views read are those that
     the tree `providers` need, or else `view`, or else the richest one that the input has.
+    With `family`, that column or a subfolder's name is read as the family, and every row is malicious.
     """
     wanted: dict[ViewName, tuple[str, ...]] = {view: ()} if view else {}
     for spec in providers or ():
         if spec.view and spec.engine in TREE_ENGINES:
             wanted[spec.view] = tuple(dict.fromkeys((*wanted.get(spec.view, ()), *(spec.features or ()))))
-    reader = _Reader(settings, label, wanted, advance)
-    for path in [paths] if isinstance(paths, Path) else paths:
-        reader.read(path)
-    for value, folders in enumerate((benign, malicious)):
-        for folder in folders:
-            reader.read_files(folder, value)
+    with Pool(settings) as pool:
+        reader = _Reader(settings, pool, family or label, bool(family), wanted, advance)
+        for path in [paths] if isinstance(paths, Path) else paths:
+            reader.read(path)
+        for value, folders in enumerate((benign, malicious)):
+            for folder in folders:
+                reader.read_files(folder, value)
     if not len(reader.rows):
         raise InputError(" ".join(["There are no rows to read.", *reader.rows.notes]))
-    return reader.rows.finish()
+    dataset = reader.rows.finish()
+    if "behavior" not in dataset.views:
+        return dataset
+    matrix = further.calls_matrix(Traces(*reader.calls.parts()), wanted.get("behavior", ()))
+    return replace(dataset, views={**dataset.views, "behavior": matrix})
 
 
 @dataclass
 class _Reader:
     settings: Settings
+    pool: Pool
     label: str
+    by_family: bool
     wanted: dict[ViewName, tuple[str, ...]]
     advance: Callable[[int], object]
     rows: Collector = field(default_factory=Collector)
+    calls: Recorder = field(default_factory=Recorder)
 
     def read(self, path: Path) -> None:
         if path.is_dir():
@@ -82,7 +98,7 @@ class _Reader:
     def _read_folder(self, folder: Path) -> None:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
         subfolders = [entry for entry in entries if entry.is_dir()]
-        labelled = [entry for entry in subfolders if entry.name.casefold() in LABELS]
+        labelled = [entry for entry in subfolders if self.by_family or entry.name.casefold() in LABELS]
         files = [entry for entry in entries if entry.name.lower().endswith(_DATA_FILES)]
         if not labelled and not files:
             raise InputError(
@@ -93,38 +109,68 @@ class _Reader:
         if others := [entry.name for entry in entries if entry not in used]:
             self.rows.notes.append(f"Not read from {folder}, for want of a label: {listing(others, 5)}.")
         for entry in labelled:
-            self.read_files(entry, LABELS[entry.name.casefold()])
+            if self.by_family:
+                self.read_files(entry, 1, parse_family(samples.name_of(entry.name) or ""))
+            else:
+                self.read_files(entry, LABELS[entry.name.casefold()])
         for entry in () if labelled else files:
             self.read(entry)
 
-    def read_files(self, folder: Path, label: int) -> None:
+    def read_files(self, folder: Path, label: int, family: str = "") -> None:
         """A file's source is the subfolder that holds it, such as its package."""
         from ensemble.evidence.examine import examine_path
-        from ensemble.evidence.pool import Pool
 
-        views = self._usable(folder, list(FILE_VIEWS))
-        paths = list(samples.find([folder]))
+        cases = find_cases(folder)
+        paths = [case.file for case in cases if case.file]
+        beside = [view for view in further.FURTHER_VIEWS if any(getattr(case, view) for case in cases)]
+        views = self._usable(folder, [*(FILE_VIEWS if paths or not beside else ()), *beside])
+        if views[0] in beside:
+            return self._read_further(folder, cases, views[0], label, family)
+        views = [view for view in views if view in FILE_VIEWS]
         skipped: Counter[str] = Counter()
         first: dict[str, Path] = {}
-        with Pool(self.settings) as pool:
-            results = pool.map(partial(examine_path, limit=self.settings.max_file_size), paths)
-            for path, result in zip(paths, results, strict=True):
-                self.advance(1)
-                if isinstance(result, SampleError) or result.facts is None:
-                    cause = result.code if isinstance(result, SampleError) else "not a PE file"
-                    skipped[cause] += 1
-                    first.setdefault(cause, path)
-                    continue
-                self.rows.add(
-                    {name: Matrix(FILE_VIEWS[name], result.views[name].row(None)[None]) for name in views},
-                    labels=[label],
-                    names=[samples.name_of(path)],
-                    hashes=[result.sha256],
-                    sources=[samples.name_of("".join(path.relative_to(folder).parts[:-1][:1]))],
-                    kinds=[result.facts.kind],
-                )
+        results = self.pool.map(partial(examine_path, limit=self.settings.max_file_size), paths)
+        for path, result in zip(paths, results, strict=True):
+            self.advance(1)
+            if isinstance(result, SampleError) or result.facts is None:
+                cause = result.code if isinstance(result, SampleError) else "not a PE file"
+                skipped[cause] += 1
+                first.setdefault(cause, path)
+                continue
+            self.rows.add(
+                {name: Matrix(FILE_VIEWS[name], result.views[name].row(None)[None]) for name in views},
+                hashes=[result.sha256],
+                kinds=[result.facts.kind],
+                **_described(folder, path, label, family),
+            )
         for cause, count in skipped.items():
             self.rows.notes.append(f"Skipped {count:,} in {folder} ({cause}), such as {first[cause]}.")
+        return None
+
+    def _read_further(self, folder: Path, cases: list[Case], view: ViewName, label: int, family: str) -> None:
+        paths = [path for case in cases if (path := getattr(case, view))]
+        read = partial(further.read_case, view=view, limit=self.settings.max_evidence_size)
+        faults = []
+        for path, result in zip(paths, self.pool.map(read, paths), strict=True):
+            self.advance(1)
+            described = _described(folder, path, label, family)
+            if isinstance(result, SampleError):
+                faults.append(f"{path}: {result}")
+            elif isinstance(result, SandboxReport):
+                trace = result.view.trace
+                calls = self._record([map(trace.names.__getitem__, trace.calls.tolist())])
+                self.rows.add({view: calls}, hashes=[result.hashes.get("sha256", "")], **described)
+            else:
+                self.rows.add({view: Matrix(memory.FEATURES, result.vector[None])}, **described)
+        if faults:
+            self.rows.notes.append(f"Skipped {len(faults):,} in {folder}, such as {faults[0]}")
+
+    def _record(self, traces: Sequence[Iterable[str]]) -> Matrix:
+        """A placeholder: the features of calls are chosen when all have been read."""
+        for trace in traces:
+            self.calls.begin()
+            self.calls.add(trace)
+        return Matrix(("",), np.zeros((len(traces), 1), np.float32))
 
     def _read_records(self, path: Path) -> None:
         self._usable(path, ["ember"])
@@ -135,7 +181,8 @@ class _Reader:
                 record = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
                 if self.label not in record:
                     raise ValueError(f"it has no '{self.label}'; name the label's key with --label")
-                label = parse_label(str(record[self.label]))
+                cell = str(record[self.label])
+                label, family = (1, parse_family(cell)) if self.by_family else (parse_label(cell), "")
                 time = parse_time(str(record.get("first_submission_date")))
             except (ValueError, TypeError) as error:
                 raise InputError(f"{path}, line {number}: {error}.") from None
@@ -151,6 +198,7 @@ class _Reader:
                 times=[time],
                 sources=[str(record.get("source") or "")],
                 kinds=[kind],
+                families=[family],
             )
             self.advance(1)
 
@@ -158,6 +206,7 @@ class _Reader:
         table = Table(path, self.label)
         label = table.label_column(self.label)
         inputs = self._table_inputs(table, label)
+        calls = inputs.pop("behavior", ())
         found = {name: table.find(name) for names in inputs.values() for name in names}
         if missing := [name for name, column in found.items() if column is None]:
             self.rows.notes.append(f"{path} lacks these columns, which count as missing: {listing(missing)}.")
@@ -170,17 +219,22 @@ class _Reader:
             "times": (table.find(*TIME_COLUMNS), parse_time),
             "sources": (table.find("source"), str),
             "kinds": (table.find("kind"), parse_kind),
+            "families": (label if self.by_family else None, parse_family),
         }
-        texts = [label, *(column for column, _ in described.values() if column)]
+        texts = [label, *calls, *(column for column, _ in described.values() if column)]
         for batch in table.batches(list(present.values()), texts):
             views = {view: _matrix(view, inputs[view], batch, pick) for view, pick in picks.items()}
+            if calls:
+                cells = zip(*(batch.texts[column] for column in calls), strict=True)
+                views["behavior"] = self._record([names_in(" ".join(row)) for row in cells])
             columns = {
                 key: batch.parsed(column, parse) for key, (column, parse) in described.items() if column
             }
             if "header" in views and "kinds" not in columns:
                 columns["kinds"] = [_kind(*row) for row in views["header"].values[:, _KIND_FEATURES].tolist()]
             names = [f"{path}:{row}" for row in batch.rows]
-            self.rows.add(views, labels=batch.labels(label), names=names, **columns)
+            labels = [1] * len(names) if self.by_family else batch.labels(label)
+            self.rows.add(views, labels=labels, names=names, **columns)
             self.advance(len(names))
 
     def _table_inputs(self, table: Table, label: str) -> dict[ViewName, tuple[str, ...]]:
@@ -190,6 +244,10 @@ class _Reader:
             inputs["ember"] = FILE_VIEWS["ember"]
         if sum(bool(table.find(name)) for name in header.FIELDS) >= MIN_HEADER_FIELDS:
             inputs["header"] = header.FIELDS
+        if calls := further.call_columns(table):
+            inputs["behavior"] = tuple(calls)
+        if further.holds_memory(table):
+            inputs["memory"] = memory.FEATURES
         if "table" in self.wanted or not (self.wanted or inputs):
             own = self.wanted.get("table") or self.rows.features("table") or table.feature_columns(label)
             if any(map(table.find, own)):
@@ -207,9 +265,16 @@ class _Reader:
 _NEEDS = {
     "ember": "PE files or EMBER v3 records",
     "header": "PE files or a table of header fields by pefile's names, such as SizeOfCode",
+    "behavior": "sandbox reports or a table with a column `calls` of API names",
+    "memory": "Volatility 3 output or a table with VolMemLyzer's columns, such as pslist.nproc",
     "table": "a table with their own numeric columns",
 }
 _KIND_FEATURES = [header.FEATURES.index("dll"), header.FEATURES.index("Subsystem")]
+
+
+def _described(folder: Path, path: Path, label: int, family: str) -> dict[str, list[Any]]:
+    source = samples.name_of("".join(path.relative_to(folder).parts[:-1][:1]))
+    return {"labels": [label], "names": [samples.name_of(path)], "sources": [source], "families": [family]}
 
 
 def _matrix(view: ViewName, names: tuple[str, ...], batch: Batch, pick: Any) -> Matrix:

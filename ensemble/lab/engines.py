@@ -123,6 +123,8 @@ def _xgboost(lesson: Lesson, growth: Growth) -> bytes:
         "seed": growth.seed,
         "nthread": growth.threads,
     }
+    if (classes := int(lesson.labels.max()) + 1) > 2:
+        settings |= {"objective": "multi:softprob", "num_class": classes}
     data = xgboost.QuantileDMatrix(
         lesson.values(), lesson.labels, weight=lesson.weights, nthread=growth.threads
     )

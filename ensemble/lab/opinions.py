@@ -11,14 +11,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ensemble.bundle.guest import guest_name, with_guest
 from ensemble.bundle.manifest import Bundle
 from ensemble.errors import InputError
 from ensemble.evidence import header
 from ensemble.fusion.decide import Decisions, decide_many
 from ensemble.fusion.jury import Jury
 from ensemble.fusion.odds import Flags, Floats, Integers
-from ensemble.lab.cells import parse_kind, parse_time
+from ensemble.lab.cells import LABELS, parse_kind, parse_time
 from ensemble.lab.datasets import FILE_VIEWS, MIN_HEADER_FIELDS, Dataset, load_dataset
+from ensemble.lab.further import call_columns, holds_memory
 from ensemble.lab.predict import predict
 from ensemble.lab.tables import HASH_COLUMNS, TIME_COLUMNS, Table, listing, open_bytes, read_scores
 from ensemble.providers.spec import TREE_ENGINES
@@ -97,6 +99,11 @@ def joined(tables: Sequence[OpinionTable]) -> OpinionTable:
         notes=tuple(chain.from_iterable(table.notes for table in tables)),
         **{name: np.concatenate([getattr(t, name) for t in tables]) for name in (*_DESCRIPTIONS, "repeats")},
     )
+
+
+def hosting(bundle: Bundle, table: OpinionTable) -> Bundle:
+    """The bundle with the shipped behaviour model seated, if that gave opinions on these rows."""
+    return with_guest(bundle) if guest_name(bundle.manifest) in table.scores else bundle
 
 
 def from_reports(labelled: Iterable[tuple[Report, int]]) -> OpinionTable:
@@ -179,7 +186,7 @@ def from_scores(path: Path, label: str = "label", providers: Sequence[str] | Non
 
 def holds_scores(path: Path, label: str = "label", bundle: Bundle | None = None) -> bool:
     """Whether this is a table with none of the features that models read."""
-    if (table := _table_at(path, label)) is None:
+    if (table := table_at(path, label)) is None:
         return False
     specs = bundle.manifest.providers if bundle else ()
     own_features = (name for spec in specs if spec.view == "table" for name in spec.features or ())
@@ -187,7 +194,23 @@ def holds_scores(path: Path, label: str = "label", bundle: Bundle | None = None)
         sum(bool(table.find(name)) for name in header.FIELDS) >= MIN_HEADER_FIELDS
         or all(map(table.find, FILE_VIEWS["ember"]))
         or any(map(table.find, own_features))
+        or holds_memory(table)
+        or call_columns(table)
     )
+
+
+def family_column(data: Sequence[Path], label: str) -> str | None:
+    """`family`, if the data has families and no labels: such a column, or subfolders of other names."""
+
+    def has_only_families(path: Path) -> bool:
+        if path.is_dir():
+            names = [entry.name.casefold() for entry in path.glob("[!.]*") if entry.is_dir()]
+            return len(names) > 1 and LABELS.keys().isdisjoint(names) and not any(path.glob("*.jsonl*"))
+        table = table_at(path, label)
+        return bool(table and table.find("family") and not table.find(label))
+
+    is_named = label.casefold() == "family"
+    return "family" if is_named or (label == "label" and data and all(map(has_only_families, data))) else None
 
 
 def read_opinions(
@@ -203,8 +226,10 @@ def read_opinions(
 
     `outside` names further columns of scores; None takes all that a table of scores has.
     """
+    table = table_at(path, label)
+    if bundle and table and call_columns(table):
+        bundle = with_guest(bundle)
     specs = bundle.manifest.providers if bundle else ()
-    table = _table_at(path, label)
     if lacking := [name for name in outside or () if not (table and table.find(name))]:
         raise InputError(f"{path} has no column '{lacking[0]}'.")
     columns = {column: spec.name for spec in specs if table and (column := table.find(spec.name))}
@@ -233,7 +258,7 @@ def read_opinions(
     return from_scores(path, label, [*columns.values(), *further])
 
 
-def _table_at(path: Path, label: str) -> Table | None:
+def table_at(path: Path, label: str) -> Table | None:
     """None for a folder or for JSON lines."""
     if not path.is_file():
         return None

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from ensemble.bundle.manifest import Bundle
 from ensemble.errors import InputError
+from ensemble.lab.further import abstains
 from ensemble.lab.rows import Dataset, Index, Matrix
 from ensemble.providers.spec import TREE_ENGINES
 from ensemble.providers.trees import TreeModel
@@ -21,6 +22,7 @@ def predict(bundle: Bundle, dataset: Dataset, rows: Index | None = None) -> dict
             if spec.engine == engine and spec.view and spec.view in dataset.views:
                 model = TreeModel(engine, bundle.path_of(spec.file))
                 scores[spec.name] = score_rows(model, dataset.views[spec.view], rows, spec.features)
+                scores[spec.name][abstains(spec.view, dataset.views[spec.view])[rows]] = np.nan
     if not scores:
         raise InputError(f"No provider of {bundle.id} reads the data's view, {' or '.join(dataset.views)}.")
     return scores

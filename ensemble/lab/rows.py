@@ -39,7 +39,7 @@ def _positions(offered: tuple[str, ...], wanted: tuple[str, ...]) -> Index:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows in input order. What is unknown is "" in `hashes`, `sources` and `kinds`, and NaN in `times`.
+    """Rows in input order. What is unknown is "" in the columns of text, and NaN in `times`.
 
     `names` are paths, or a file with a row number. `notes` are sentences for the user, on missing columns
     and skipped files.
@@ -52,6 +52,7 @@ class Dataset:
     times: NDArray[np.float64]
     sources: NDArray[np.object_]
     kinds: NDArray[np.object_]
+    families: NDArray[np.object_]
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -88,6 +89,7 @@ _COLUMNS: dict[str, tuple[type, Any]] = {
     "times": (np.float64, np.nan),
     "sources": (object, ""),
     "kinds": (object, ""),
+    "families": (object, ""),
 }
 
 

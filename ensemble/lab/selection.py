@@ -1,5 +1,6 @@
 """Choosing the features that tell the classes apart."""
 
+import warnings
 from dataclasses import replace
 from typing import Literal
 
@@ -9,22 +10,29 @@ from scipy.stats import rankdata
 from sklearn.feature_selection import f_classif
 
 from ensemble.lab.engines import Growth, Lesson, grow_lightgbm
+from ensemble.providers.spec import ViewName
 
 Selection = Literal["filter", "importance"]
 SAMPLE_ROWS = 10_000
 BINS = 16
 
 
-def best_features(lesson: Lesson, count: int, method: Selection, growth: Growth) -> tuple[str, ...]:
+def best_features(
+    lesson: Lesson, count: int, method: Selection, growth: Growth, view: ViewName | None = None
+) -> tuple[str, ...]:
     """The `count` best, in their own order, judged on a sample of the lesson's rows.
 
     `filter` takes the better of a feature's ranks by mutual information and by ANOVA F; `importance` is the
-    total gain of its splits in a small LightGBM model.
+    total gain of its splits in a small LightGBM model. Single API calls are kept besides, since they say
+    which calls a model knows.
     """
     if count >= len(lesson.features):
         return lesson.features
     order = np.random.default_rng(growth.seed).permutation(len(lesson.rows))
-    picks = np.concatenate([order[lesson.labels[order] == label][: SAMPLE_ROWS // 2] for label in (0, 1)])
+    classes = np.unique(lesson.labels)
+    picks = np.concatenate(
+        [order[lesson.labels[order] == it][: SAMPLE_ROWS // len(classes)] for it in classes]
+    )
     sample = lesson.take(picks)
     if method == "importance":
         merit = grow_lightgbm(sample, replace(growth, trees=min(growth.trees, 50))).feature_importance("gain")
@@ -33,7 +41,12 @@ def best_features(lesson: Lesson, count: int, method: Selection, growth: Growth)
         ranks = rankdata([mutual_information(values, sample.labels), _anova(values, sample.labels)], axis=1)
         # Not their sum: ANOVA is blind to all but a shift of the mean, and must not veto the rest.
         merit = ranks.max(axis=0) + ranks.min(axis=0) / (2 * len(lesson.features))
-    return tuple(lesson.features[index] for index in np.sort(np.argsort(-merit, kind="stable")[:count]))
+    best = set(np.argsort(-merit, kind="stable")[:count].tolist())
+    return tuple(
+        name
+        for index, name in enumerate(lesson.features)
+        if index in best or (view == "behavior" and " " not in name)
+    )
 
 
 def mutual_information(values: NDArray[np.float32], labels: NDArray[np.int8]) -> NDArray[np.float64]:
@@ -62,6 +75,7 @@ def _anova(values: NDArray[np.float32], labels: NDArray[np.int8]) -> NDArray[np.
     varies = np.ptp(centred, axis=0) > 0
     scores = np.zeros(values.shape[1])
     if varies.any():
-        with np.errstate(divide="ignore", invalid="ignore"):
+        # A feature that is constant within each class has an infinite F, and rightly so.
+        with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings(action="ignore"):
             scores[varies] = np.abs(f_classif(centred[:, varies], labels)[0])
     return scores

@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ensemble.errors import InputError
-from ensemble.lab.cells import BLANKS, DECIMAL_COMMA, parse_label, parse_number
+from ensemble.evidence.numbers import BLANKS, DECIMAL_COMMA, parse_number
+from ensemble.lab.cells import parse_label
 
 BATCH_CELLS = 500_000
 MAX_LINE = 16 * 2**20
@@ -56,6 +57,8 @@ class Table:
 
     def __init__(self, path: Path, label: str = "label") -> None:
         self.path = path
+        self.is_ragged = False
+        """Whether rows may be short, or run on past the last column, as lists of calls do."""
         self._decimal_comma = False
         try:
             with open_bytes(path) as file:
@@ -169,6 +172,9 @@ class Table:
                 continue  # the header again, where two files were joined
             if len(record) != width and record[0].startswith("#"):
                 continue
+            if self.is_ragged:
+                record += [""] * (width - len(record))
+                record[width - 1 :] = [" ".join(record[width - 1 :])]
             if len(record) < width or any(map(str.strip, record[width:])):
                 raise InputError(f"{self.path}, row {row}: it has {len(record)} cells, the header {width}.")
             yield row, record[:width]

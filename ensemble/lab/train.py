@@ -13,8 +13,9 @@ from ensemble.errors import InputError
 from ensemble.evidence.pe import vector
 from ensemble.fusion.decide import Decisions, decide_many
 from ensemble.fusion.fit import AMPLE_ROWS, FitOptions, cross_fit
-from ensemble.fusion.jury import Juror, Jury
+from ensemble.fusion.jury import Domain, Juror, Jury
 from ensemble.lab.engines import Growth, Lesson, Tick, grow
+from ensemble.lab.further import FURTHER_VIEWS, abstains, plugin_masks
 from ensemble.lab.predict import score_rows
 from ensemble.lab.rows import Dataset, Index, Matrix
 from ensemble.lab.selection import Selection, best_features
@@ -100,6 +101,8 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda step, part: 
         raise InputError("The anomaly detector does not vote. Add lightgbm, xgboost or forest.")
     require_both_classes(dataset.labels, "the data")
     distinct = dataset.distinct()
+    is_blank = abstains(view, dataset.views[view])
+    distinct = distinct[~is_blank[distinct]]
     benign, malicious = np.bincount(dataset.labels[distinct], minlength=2)
     if min(benign, malicious) < MIN_ROWS:
         raise InputError(
@@ -112,7 +115,9 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda step, part: 
     folds = assign_folds(dataset, rows, split, plan.folds, seed)
     fitted = fit(dataset, view, rows, folds, np.ones(len(rows)), plan, progress)
 
-    warnings = []
+    warnings = [f"{is_blank.sum():,} rows were left out: they hold too little evidence."] * bool(
+        is_blank.any()
+    )
     auc = roc_auc_score(dataset.labels[rows], fitted.probability)
     if min(benign, malicious) < AMPLE_ROWS or auc < TRUSTED_AUC:
         fitted = replace(fitted, jury=fitted.jury.replace(autonomy="review"))
@@ -154,7 +159,11 @@ def fit(
         opinions[folds == number] = models.scores(dataset, rows[folds == number])
     if "anomaly" in plan.engines:
         opinions[~_like_a_scan(matrix, view, rows, labels), plan.engines.index("anomaly")] = np.nan
-    jurors = [Juror(name=name, role="anomaly" if name == "anomaly" else "model") for name in plan.engines]
+    domain: Domain = "behavior" if view == "behavior" else "memory" if view == "memory" else "static"
+    jurors = [
+        Juror(name=_name(view, engine), role="anomaly" if engine == "anomaly" else "model", domain=domain)
+        for engine in plan.engines
+    ]
     options = FitOptions(false_positive_budget=plan.false_positives, seed=plan.growth.seed)
     jury, probability = cross_fit(jurors, opinions, labels, weights, options)
     return Fitted(grow_on(np.ones(len(rows), bool), "Final models"), jury, rows, opinions, probability)
@@ -162,20 +171,31 @@ def fit(
 
 def _grow_all(lesson: Lesson, view: ViewName, plan: Plan, tick: Tick) -> Models:
     """Features are chosen here, inside each fold, so that the choice cannot flatter its opinions."""
-    chosen = best_features(lesson, plan.features or NARROW, plan.selection, plan.growth)
+    chosen = lesson.features
+    if plan.features or plan.engines != ("lightgbm",):
+        chosen = best_features(lesson, plan.features or NARROW, plan.selection, plan.growth, view)
     providers, files = [], {}
     for engine in plan.engines:
         own = lesson if engine == "lightgbm" and not plan.features else replace(lesson, features=chosen)
         if engine == "anomaly":
             own = own.take(_like_a_scan(own.matrix, view, own.rows, own.labels) & (own.labels == 0))
         elif plan.masked:
-            own = _with_masked_copies(own, plan.masked)
-        file = engine + SUFFIXES[engine]
+            own = _with_masked_copies(own, np.isin(own.features, list(plan.masked)))
+        elif view == "memory":  # trees that never saw a missing value would read it as a zero
+            own = _with_masked_copies(own, plugin_masks(own.features, len(own.rows), plan.growth.seed))
+        name = _name(view, engine)
+        file = name + SUFFIXES[engine]
         files[file] = grow(engine, own, plan.growth, tick)
         whole = view == "ember" and own.features == own.matrix.features
         features = None if whole else own.features
-        providers.append(ProviderSpec(name=engine, engine=engine, view=view, file=file, features=features))
+        providers.append(ProviderSpec(name=name, engine=engine, view=view, file=file, features=features))
     return Models(tuple(providers), files)
+
+
+def _name(view: ViewName, engine: TreeEngineName) -> str:
+    if view not in FURTHER_VIEWS:
+        return engine
+    return view if engine == "lightgbm" else f"{view}-{engine}"
 
 
 def _like_a_scan(matrix: Matrix, view: ViewName, rows: Index, labels: NDArray[np.int8]) -> NDArray[np.bool_]:
@@ -187,12 +207,11 @@ def _like_a_scan(matrix: Matrix, view: ViewName, rows: Index, labels: NDArray[np
     return np.ones(len(rows), bool)
 
 
-def _with_masked_copies(lesson: Lesson, masked: frozenset[str]) -> Lesson:
+def _with_masked_copies(lesson: Lesson, mask: NDArray[np.bool_]) -> Lesson:
     """Otherwise a missing value would only say which source a row came from. A copy has half the weight."""
     values = lesson.values()
-    mask = np.isin(lesson.features, list(masked))
-    copied = ~np.isnan(values[:, mask]).all(axis=1)
-    values = np.vstack([values, np.where(mask, np.float32("nan"), values[copied])])
+    copied = (mask & ~np.isnan(values)).any(axis=1)
+    values = np.vstack([values, np.where(mask, np.float32("nan"), values)[copied]])
     return replace(
         lesson,
         matrix=Matrix(lesson.features, values),

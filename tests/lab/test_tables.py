@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ensemble.errors import InputError
+from ensemble.evidence.numbers import parse_number
 from ensemble.lab import tables
-from ensemble.lab.cells import parse_number, parse_time
+from ensemble.lab.cells import parse_time
 from ensemble.lab.tables import read_scores, require_both_classes
 
 CLEAN = "name,av,edr,label\ncafé,0.25,,0\nb,0.5,1,1\nc,7e-08,0.75,1\n"

@@ -119,7 +119,7 @@ def command(
     from ensemble.fusion.weights import Objective
     from ensemble.lab import calibrate
     from ensemble.lab.figures import calibration_card, describe_calibration
-    from ensemble.lab.opinions import holds_scores
+    from ensemble.lab.opinions import holds_scores, hosting
     from ensemble.settings import Settings
 
     require_vacant(out)
@@ -141,6 +141,8 @@ def command(
         feedback=feedback,
     )
 
+    if base and "behavior" not in fit["outside"]:
+        base = hosting(base, table)
     if base and not has_labels:
         result = calibrate.set_thresholds(
             table, base.manifest.jury, budget or calibrate.DEFAULT_BUDGET, confidence

@@ -26,6 +26,7 @@ _NEEDS = {
 @click.argument("data", nargs=-1, required=True, type=_PATH)
 @click.option("--bundle", metavar="NAME_OR_DIR", help="default, starter, or a bundle's folder.")
 @click.option("--label", default="label", show_default=True, metavar="NAME", help="The label's column.")
+@click.option("--family", metavar="NAME", help="Measure the family model, against this column.")
 @click.option(
     "--predictions",
     type=_OUTPUT,
@@ -54,6 +55,7 @@ def command(
     data: tuple[Path, ...],
     bundle: str | None,
     label: str,
+    family: str | None,
     predictions: Path | None,
     as_json: bool,
     against: str | None,
@@ -78,18 +80,27 @@ def command(
     from ensemble.cli.labelled import gather_opinions, write_predictions
     from ensemble.lab.evaluate import evaluate
     from ensemble.lab.figures import describe_evaluation
+    from ensemble.lab.opinions import family_column, hosting
     from ensemble.settings import Settings
 
     settings = Settings.load(bundle=bundle)
     loaded, notice = load_or_starter(settings.bundle, settings)
     if notice:
         click.echo(f"maljury: {printable(notice)}", err=True)
+    if family := family or family_column(data, label):
+        if predictions or against or report:
+            raise click.UsageError("--predictions, --against and --report measure detection, not families.")
+        from ensemble.cli.families import print_evaluation
+
+        print_evaluation(data, loaded, settings, family, as_json)
+        ctx.exit(0)
     other = None if against is None else load_bundle(against, settings)
     if extras["costs"]:  # now, so that a fault in it does not cost a long scan
         from ensemble.lab.report.economics import read_costs
 
         extras["costs"] = read_costs(extras["costs"])
     table = gather_opinions(data, loaded, settings, label=label)
+    loaded = hosting(loaded, table)
     decisions = table.decide(loaded.manifest.jury)
     evaluation = evaluate(table, loaded.manifest.jury, decisions, loaded.id)
     if predictions:

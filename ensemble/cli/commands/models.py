@@ -73,7 +73,7 @@ def describe(name: str | None) -> None:
     jurors = {juror.name: juror for juror in jury.jurors}
     total = sum(juror.weight for juror in jury.jurors if juror.votes)
     rows = [("PROVIDER", "ENGINE", "VIEW", "WEIGHT", "FITTED")]
-    for spec in manifest.providers:
+    for spec in manifest.models:
         juror = jurors.get(spec.name)
         vote = (
             (f"{juror.weight / total:.2f}", "yes" if juror.fitted else "no")

@@ -20,18 +20,26 @@ _ENGINES = ("lightgbm", "xgboost", "forest", "anomaly")
 @click.option("--benign", multiple=True, type=_EXISTING, help="A folder of clean files. Repeatable.")
 @click.option("--malicious", multiple=True, type=_EXISTING, help="A folder of malware. Repeatable.")
 @click.option("--label", default="label", metavar="NAME", help="The column or key that holds the label.")
+@click.option("--family", metavar="NAME", help="Learn to name the family that this column or key holds.")
+@click.option(
+    "--bundle", metavar="NAME_OR_DIR", help="Add the behaviour, memory or family model to this one."
+)
 @click.option(
     "--view",
-    type=click.Choice(["ember", "header", "table"]),
+    type=click.Choice(["ember", "header", "behavior", "memory", "table"]),
     help="The features to learn from. [default: the first of these that the data has]",
 )
 @click.option(
-    "--engine", "engines", multiple=True, type=click.Choice(_ENGINES), help="Repeatable. [default: all four]"
+    "--engine",
+    "engines",
+    multiple=True,
+    type=click.Choice(_ENGINES),
+    help="Repeatable. [default: all four; lightgbm for behaviour and memory]",
 )
 @click.option(
     "--features",
     type=click.IntRange(1),
-    help="Keep only this many features. [default: all for lightgbm, 256 for the others]",
+    help="Keep only this many features. [default: all for lightgbm, 256 for the others, 50 for families]",
 )
 @click.option(
     "--select",
@@ -63,6 +71,8 @@ def command(
     benign: tuple[Path, ...],
     malicious: tuple[Path, ...],
     label: str,
+    family: str | None,
+    bundle: str | None,
     view: Any,
     engines: tuple[Any, ...],
     trees: int,
@@ -74,32 +84,61 @@ def command(
     """Train a bundle on your own labelled data.
 
     DATA is a folder with the subfolders benign and malicious, EMBER2024 JSON lines, or a CSV or Parquet
-    table of features or of header fields.
+    table of features or of header fields. The subfolders or the table may hold sandbox reports or memory
+    output instead. With a subfolder per family, or a column `family` and no label, it learns families.
     """
     if not (data or benign or malicious):
         raise click.UsageError("Name the DATA, or folders with --benign and --malicious.")
 
     from tqdm import tqdm
 
+    from ensemble.bundle.catalog import load_bundle
     from ensemble.bundle.manifest import require_vacant, save_bundle
+    from ensemble.cli.families import save_families
     from ensemble.evidence.pool import usable_cpus
     from ensemble.lab.card import held_out_figures, training_card
     from ensemble.lab.datasets import load_dataset
     from ensemble.lab.engines import Growth
+    from ensemble.lab.further import FURTHER_VIEWS
+    from ensemble.lab.joining import as_guests, join
+    from ensemble.lab.opinions import family_column
     from ensemble.lab.train import Plan, train
     from ensemble.settings import Settings
 
     settings = Settings.load(jobs=jobs)
     require_vacant(out)
-    growth = Growth(trees=trees, depth=depth, seed=seed, threads=settings.jobs or usable_cpus())
-    plan = Plan(engines=tuple(dict.fromkeys(engines)) or Plan.engines, growth=growth, **choices)
+    base = load_bundle(bundle, settings) if bundle else None
+    family = family or (None if benign or malicious else family_column(data, label))
+    if family and (
+        benign or malicious or engines or choices["false_positives"] or choices["selection"] != "filter"
+    ):
+        raise click.UsageError(
+            "Families take no --benign, --malicious, --engine, --select or --false-positives."
+        )
 
     with tqdm(desc="Reading", unit=" rows", leave=False, disable=None) as bar:
         dataset = load_dataset(
-            data, settings, label=label, view=view, benign=benign, malicious=malicious, advance=bar.update
+            data,
+            settings,
+            label=label,
+            family=family,
+            view=view,
+            benign=benign,
+            malicious=malicious,
+            advance=bar.update,
         )
     for note in dataset.notes:
         click.echo(printable(note), err=True)
+    is_further = next(iter(dataset.views)) in FURTHER_VIEWS
+    if base and not (family or is_further):
+        raise click.UsageError("--bundle takes a behaviour, memory or family model, and this data is static.")
+    growth = Growth(trees=trees, depth=depth, seed=seed, threads=settings.jobs or usable_cpus())
+    engines = tuple(dict.fromkeys(engines)) or (("lightgbm",) if is_further else Plan.engines)
+    plan = Plan(engines=engines, growth=growth, **choices)
+    inputs = [path.resolve().name for path in (*data, *benign, *malicious)]
+    if family:
+        return announce(save_families(dataset, plan, base, inputs, out))
+
     with tqdm(desc="Training", total=1, bar_format=_BAR, leave=False, disable=None) as bar:
 
         def advance(step: str, part: float) -> None:
@@ -107,18 +146,21 @@ def command(
             bar.update(min(part, 1 - bar.n))
 
         training = train(dataset, plan, advance)
+        if base:
+            training = as_guests(training, dataset, plan.false_positives)
         figures = held_out_figures(dataset, training)
 
-    card = training_card(
-        dataset, plan, training, [p.resolve().name for p in (*data, *benign, *malicious)], figures
-    )
-    models = training.fitted.models
-    bundle = save_bundle(
-        out, providers=models.providers, jury=training.fitted.jury, card=card, files=models.files
-    )
+    card = training_card(dataset, plan, training, inputs, figures)
+    models, jury = training.fitted.models, training.fitted.jury
+    if base:
+        saved = join(base, training, card, out)
+    else:
+        saved = save_bundle(out, providers=models.providers, jury=jury, card=card, files=models.files)
     used = len(training.fitted.rows)
     click.echo(
         f"Trained on {used:,} of {len(dataset):,} rows (view: {training.view}; split: {training.split})."
     )
     click.echo("\n".join(["", figures, "", *training.warnings]))
-    announce(bundle)
+    if is_further and not base:
+        click.echo("It reads no file. To judge files too, train with --bundle default, or your own.")
+    return announce(saved)

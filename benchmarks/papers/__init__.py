@@ -1,0 +1,1 @@
+"""Both papers' tables from the public data, by their recipes and by ours."""

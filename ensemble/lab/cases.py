@@ -1,0 +1,50 @@
+"""A labelled folder's files, each with the sandbox report and memory output that lie beside it."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensemble import samples
+from ensemble.evidence.memory.output import plugin_of
+
+_BESIDE = re.compile(r"(?i)(.+)\.(?:(report\.json(?:\.gz)?|calls\.txt)|memory(?:\.csv)?)")
+_REPORTS = (".json", ".json.gz", ".txt")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One sample. `behavior` and `memory` are the paths that those views are read from."""
+
+    file: Path | None = None
+    behavior: Path | None = None
+    memory: Path | None = None
+
+    @property
+    def further(self) -> Path | None:
+        return self.behavior or self.memory
+
+
+def find_cases(folder: Path) -> list[Case]:
+    """NAME.report.json, NAME.calls.txt, NAME.memory/ and NAME.memory.csv go with the file NAME.
+
+    Where a folder holds nothing but JSON, text and CSV, each report, table or dump's folder is a case.
+    """
+    cases: dict[Path, dict[str, Path]] = defaultdict(dict)
+    others = []
+    for path in samples.find([folder]):
+        holder = path.parent if path.parent.suffix.lower() == ".memory" else path
+        if named := _BESIDE.fullmatch(holder.name):
+            cases[holder.with_name(named[1])]["behavior" if named[2] else "memory"] = holder
+        else:
+            others.append(path)
+    shown = [path for path in others if not path.name.startswith(".")]
+    if shown and all(path.name.lower().endswith((*_REPORTS, ".csv")) for path in shown):
+        dumps = {path.parent for path in shown if plugin_of(path)}
+        for path in shown:
+            holder = path.parent if path.parent in dumps else path
+            cases[holder]["memory" if holder in dumps or path.suffix.lower() == ".csv" else "behavior"] = (
+                holder
+            )
+        others = []
+    return [*(Case(path, **cases.pop(path, {})) for path in others), *(Case(**it) for it in cases.values())]
