@@ -28,7 +28,7 @@ from ensemble import Scanner
 from ensemble.evidence.digest.job import make_digest
 from ensemble.report import Report
 from ensemble.settings import Settings
-from tests.servers import KEY, Server, serving
+from tests.servers import KEY, Server, eventually, serving
 from tests.vendors import NAMES, Vendors, vendors
 
 NO_BUDGET = 10**12
@@ -119,8 +119,8 @@ class Bench:
                 assert report.text.count('"summary":"') == 3 * llm, report.text
                 return time.monotonic() - began
 
-            first, *added = (seconds(p, True) - seconds(p, False) for p in self.files("suspicious")[:21])
-        print(f"Added: median {median(added):.3f} s, most {max(added):.3f} s; the first scan {first:.3f} s")
+            added = [seconds(path, True) - seconds(path, False) for path in self.files("suspicious")[:20]]
+        print(f"Added: median {median(added):.3f} s, most {max(added):.3f} s")
 
     def hang(self, rounds: int = 6, seconds: float = 5) -> None:
         """16 clients scan benign files. In every other round, 16 scans more wait for a vendor that hangs."""
@@ -147,6 +147,7 @@ class Bench:
 
         benign = cycle([path.read_bytes() for path in self.files("benign")[::4]])
         hanger = self.fakes["anthropic"]
+        self.fakes.reset()
         hanger.delay = 3600  # it answers at the round's end, which keeps its breaker closed for the next
         async with aiohttp.ClientSession(server.url, headers={"Authorization": f"Bearer {KEY}"}) as http:
 
@@ -163,8 +164,10 @@ class Bench:
 
             suspicious = self.files("suspicious")[: CLIENTS * hanging]
             held = [asyncio.create_task(scan(path.read_bytes())) for path in suspicious]
-            while hanging and len(hanger.requests) < Settings().llm_concurrency:
-                await asyncio.sleep(0.05)
+            # The clock starts when those scans have done their own work, and only wait.
+            others = [self.fakes["openai"], self.fakes["gemini"]]
+            await asyncio.to_thread(eventually, lambda: all(len(v.requests) >= len(held) for v in others), 30)
+            await asyncio.sleep(1)
             cpu_before, began = cpu(), time.monotonic()
             done = sum(await asyncio.gather(*(client(began + seconds) for _ in range(CLIENTS))))
             rates = done / (time.monotonic() - began), done / (cpu() - cpu_before)
@@ -221,7 +224,15 @@ class Bench:
         with (
             tempfile.TemporaryDirectory() as home,
             serving(Path(home), layout=self.layout, **settings) as server,
+            server.http() as http,
         ):
+            sample = self.files("suspicious")[-1].read_bytes()
+
+            def every_runner_answers() -> bool:
+                votes = http.post("/v1/scan?cache=false", content=sample).json()["providers"]
+                return sum(vote["status"] == "ok" for vote in votes) == 7
+
+            eventually(every_runner_answers)
             yield server
 
 

@@ -209,7 +209,7 @@ def finding_of(reply: Reply, digest: Digest, model: str, prices: tuple[float, fl
     except ValidationError as error:
         return abstention.model_copy(update={"detail": fault_in(error)})
     words = {
-        "summary": one_line(answer.summary, 1000),
+        "summary": one_line(answer.summary, 1000) or None,
         "category": answer.category,
         "confidence": answer.confidence,
         "evidence": answer.findings(digest.items),

@@ -89,7 +89,9 @@ class Answer(BaseModel):
     def findings(self, items: Mapping[str, str]) -> list[str]:
         """Each finding beside the item that it cites. One that cites nothing in the digest is dropped."""
         cited = ((each.finding, _item(items, each.item)) for each in self.evidence)
-        lines = (f"{one_line(finding, 300)} [{one_line(item, 160)}]" for finding, item in cited if item)
+        lines = (
+            f"{one_line(finding, 300)} [{one_line(item, 160)}]".lstrip() for finding, item in cited if item
+        )
         return list(dict.fromkeys(lines))[:MOST_CITATIONS]
 
     def addressing(self, items: Mapping[str, str]) -> str | None:
