@@ -12,13 +12,15 @@ from ensemble.api.backend import Backend
 from ensemble.api.guard import Guard
 from ensemble.api.key import how_to_use, service_key
 from ensemble.bundle.catalog import load_bundle, load_or_starter
-from ensemble.bundle.seating import seat
+from ensemble.bundle.manifest import Bundle
+from ensemble.bundle.seating import local_engine, seat
 from ensemble.console.gate import Console
 from ensemble.evidence.examine import prepare
 from ensemble.evidence.pool import Pool
 from ensemble.home import KEY_FILE
 from ensemble.providers.engine import Engine
 from ensemble.providers.health import Monitor
+from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
 from ensemble.scanner import Pipeline
 from ensemble.settings import Settings
 from runners.llms import LLM_RUNNERS, RemoteCaller
@@ -71,7 +73,7 @@ class Maljury:
         pool = Pool(settings)
         pool.start()
         bundle = load_bundle(settings.bundle, settings)
-        engines = {name: self._engine(name) for name in TREE_RUNNERS}
+        engines = {str(name): self._engine(name, bundle) for name in TREE_ENGINES}
         monitor = Monitor(bundle.manifest.jury)
         callers = {
             name: RemoteCaller(getattr(self, name)) for name in settings.llm if settings.layout == "split"
@@ -82,9 +84,9 @@ class Maljury:
         pipeline.notice = os.environ.get(NOTICE_VARIABLE)
         self.backend = Backend(pipeline)
 
-    def _engine(self, name: str) -> Engine:
+    def _engine(self, name: TreeEngineName, bundle: Bundle) -> Engine:
         if settings.layout == "split":
-            return RemoteEngine(getattr(self, name), settings.runner_timeout)
+            return RemoteEngine(getattr(self, name), settings.runner_timeout, local_engine(bundle, name))
         runner: Engine = TREE_RUNNERS[name]()
         return runner
 

@@ -20,9 +20,13 @@ async def with_one_retry(call: Callable[[], Awaitable[T]]) -> T:
 
 
 class RemoteEngine:
-    """Rows that arrive during a call travel together in the next, since a call costs more than a row."""
+    """Rows that arrive during a call travel together in the next, since a call costs more than a row.
 
-    def __init__(self, runner: Any, timeout: float) -> None:
+    In a rolling update the runner may hold the bundle before or after ours. Then `stand_in` answers.
+    """
+
+    def __init__(self, runner: Any, timeout: float, stand_in: Engine) -> None:
+        self._stand_in = stand_in
         self._runner: Engine = runner.to_async
         self._timeout = timeout
         self._waiting: list[tuple[Row, asyncio.Future[Answer]]] = []
@@ -38,7 +42,8 @@ class RemoteEngine:
 
     async def attribute(self, row: Row) -> Answer:
         async with asyncio.timeout(self._timeout):
-            return await with_one_retry(lambda: self._runner.attribute(row))
+            answer = await with_one_retry(lambda: self._runner.attribute(row))
+        return await self._stand_in.attribute(row) if answer.holds_other_bundle else answer
 
     async def _send_waiting(self) -> None:
         while batch := [(row, answer) for row, answer in self._waiting if not answer.done()]:
@@ -51,6 +56,7 @@ class RemoteEngine:
     async def _call(self, rows: list[Row]) -> list[Answer]:
         try:
             async with asyncio.timeout(self._timeout):
-                return await with_one_retry(lambda: self._runner.score(rows))
+                answers = await with_one_retry(lambda: self._runner.score(rows))
         except Exception as error:
             return [Answer(failure=f"Its runner did not answer ({type(error).__name__}).")] * len(rows)
+        return await self._stand_in.score(rows) if answers[0].holds_other_bundle else answers

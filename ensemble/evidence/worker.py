@@ -4,6 +4,7 @@ import faulthandler
 import gc
 import os
 import pickle
+import signal
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -13,6 +14,8 @@ from ensemble.errors import MaljuryError, SampleError
 
 
 def main() -> None:
+    # A supervisor signals the whole tree, while the parent still has files to finish. It ends us itself.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     timeout, memory = float(sys.argv[2]), int(sys.argv[3])
     jobs, results = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_WRONLY)

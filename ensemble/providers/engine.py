@@ -35,11 +35,20 @@ class Row(BaseModel):
         return np.frombuffer(base64.b64decode(self.values), "<f4")
 
 
+class OtherBundleError(MaljuryError):
+    """The row is for a bundle that this engine does not hold."""
+
+
 class Answer(BaseModel):
     """A failure is data, because an exception would fail the rest of the batch and lose its message."""
 
     values: list[float] = []
     failure: str | None = None
+    holds_other_bundle: bool = False
+
+    @classmethod
+    def of_error(cls, error: Exception) -> Self:
+        return cls(failure=str(error), holds_other_bundle=isinstance(error, OtherBundleError))
 
     def unwrap(self) -> list[float]:
         if self.failure is not None:
@@ -79,7 +88,7 @@ class LocalEngine:
         try:
             return Answer(values=self._model(row).attribute(row.vector()).tolist())
         except Exception as error:
-            return Answer(failure=str(error))
+            return Answer.of_error(error)
 
     def _score(self, rows: Sequence[Row]) -> list[Answer]:
         try:
@@ -87,12 +96,12 @@ class LocalEngine:
         except Exception as error:
             if len(rows) > 1:  # a bad row fails alone
                 return [self._score([row])[0] for row in rows]
-            return [Answer(failure=str(error))]
+            return [Answer.of_error(error)]
         return [Answer(values=values) for values in scores.reshape(len(rows), -1).tolist()]
 
     def _model(self, row: Row) -> TreeModel:
         if row.bundle != self._bundle:
-            raise MaljuryError(f"The runner holds the bundle {self._bundle}, not {row.bundle}.")
+            raise OtherBundleError(f"The runner holds the bundle {self._bundle}, not {row.bundle}.")
         if row.provider not in self._files:
             raise MaljuryError(f"The runner holds no model named {row.provider}.")
         return self._load(row.provider)

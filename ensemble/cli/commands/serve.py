@@ -6,13 +6,30 @@ import click
 
 from ensemble.cli import config_option
 
+RUNNERS = {
+    "lightgbm": "runners.trees:LightGBM",
+    "xgboost": "runners.trees:XGBoost",
+    "forest": "runners.trees:Forest",
+    "anomaly": "runners.trees:Anomaly",
+    "openai": "runners.llms:OpenAI",
+    "anthropic": "runners.llms:Anthropic",
+    "gemini": "runners.llms:Gemini",
+}
+KEEP_ALIVE = 75
+"""Seconds. A proxy (60) or the entry service (15) must be the one to close an idle connection."""
+
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=3000, show_default=True, type=click.IntRange(1, 65535))
 @click.option("--bundle", metavar="NAME_OR_DIR", help="Instead of MALJURY_BUNDLE.")
+@click.option(
+    "--runner",
+    type=click.Choice(list(RUNNERS)),
+    help="Serve only this runner, for MALJURY_RUNNER_URL. It asks for no key.",
+)
 @config_option
-def command(host: str, port: int, bundle: str | None) -> None:
+def command(host: str, port: int, bundle: str | None, runner: str | None) -> None:
     """Start the service."""
     from ensemble.bundle.catalog import NAMES
     from ensemble.settings import Settings
@@ -32,6 +49,6 @@ def command(host: str, port: int, bundle: str | None) -> None:
     os.environ.setdefault("BENTOML_HOME", str(folder / "bentoml"))
     os.chdir(folder)
     address = ["--host", "127.0.0.1" if host == "localhost" else host, "--port", str(port)]
-    os.execv(
-        sys.executable, [sys.executable, "-P", "-m", "bentoml", "serve", "runners.entry:Maljury", *address]
-    )
+    service = RUNNERS[runner] if runner else "runners.entry:Maljury"
+    arguments = ["serve", service, *address, "--timeout-keep-alive", str(KEEP_ALIVE)]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "bentoml", *arguments])
