@@ -1,9 +1,18 @@
+# `make image` adds the chosen bundle to this, as a model.
 service: "service:Maljury"
-include: ["service.py", "ensemble/", "runners/", "pyproject.toml", "README.md", "LICENSE"]
+include:
+  - /service.py
+  - /ensemble/
+  - /runners/
+  - /deploy/image/kernels.py
+  - /pyproject.toml
+  - /constraints.txt
+  - /README.md
+  - /LICENSE
 exclude: ["__pycache__/"]
 envs:
   - { name: BENTOML_DO_NOT_TRACK, value: "True" }
 python:
-  lock_packages: false
+  lock_packages: false # constraints.txt pins them
 docker:
-  system_packages: [libgomp1]
+  dockerfile_template: deploy/image/Dockerfile

@@ -1,0 +1,67 @@
+"""Builds the image. The bundle goes into the model store, then into a bento, then into the image."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+import yaml
+
+from ensemble.bundle.catalog import load_bundle
+from ensemble.bundle.manifest import Bundle
+from ensemble.errors import MaljuryError
+from ensemble.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+BENTOML = (sys.executable, "-m", "bentoml")
+
+
+def store(bundle: Bundle) -> str:
+    """The bundle's tag in the model store."""
+    import bentoml
+
+    tag = f"maljury-bundle:{bundle.id.rpartition('-')[2]}"
+    try:
+        bentoml.models.get(tag)
+    except bentoml.exceptions.NotFound:
+        with bentoml.models.create(tag, labels={"bundle": bundle.id}) as model:
+            bundle.export(Path(model.path_of("bundle")))
+    return tag
+
+
+def build_bento(model: str) -> str:
+    recipe = yaml.safe_load((ROOT / "bentofile.yaml").read_text()) | {"models": [model]}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "bentofile.yaml")
+        file.write_text(yaml.safe_dump(recipe))
+        output = subprocess.check_output([*BENTOML, "build", "-f", file, "-o", "tag"], cwd=ROOT, text=True)
+    return output.rpartition("__tag__:")[2].strip()
+
+
+@click.command(help=__doc__)
+@click.argument("image")
+@click.option("--bundle", "name", default="default", help="A bundle's name or folder.")
+@click.option("--base", help="An image like Python's slim one: Debian, with python3, venv and pip.")
+@click.option("--builder", default="docker", help="docker, podman, buildah or nerdctl.")
+def main(image: str, name: str, base: str | None, builder: str) -> None:
+    os.environ["BENTOML_DO_NOT_TRACK"] = "true"
+    try:
+        bundle = load_bundle(name, Settings.load())  # unlike a scan, this lets no starter stand in
+        bento = build_bento(store(bundle))
+        options = [
+            "--backend",
+            builder,
+            "-t",
+            image,
+            *(["--build-arg", f"BASE_IMAGE={base}"] if base else []),
+        ]
+        subprocess.run([*BENTOML, "containerize", bento, *options], check=True)
+    except (MaljuryError, subprocess.CalledProcessError) as error:
+        raise click.ClickException(f"No image was built. {error}") from None
+    click.echo(f"Built {image}, with the bundle {bundle.id}.")
+
+
+if __name__ == "__main__":
+    main()
