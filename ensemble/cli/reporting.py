@@ -8,7 +8,7 @@ from ensemble.bundle.manifest import Bundle
 from ensemble.cli.labelled import gather_opinions
 from ensemble.errors import InputError
 from ensemble.lab.datasets import Dataset, load_dataset
-from ensemble.lab.opinions import OpinionTable, holds_scores
+from ensemble.lab.opinions import OpinionTable, holds_scores, hosting
 from ensemble.lab.report.assessment import assess
 from ensemble.lab.report.comparison import Gate, gate
 from ensemble.lab.report.detection import Workload
@@ -32,7 +32,8 @@ class Reporter:
 
     def gate(self, other: Bundle, tolerance: float) -> Gate:
         new = Trial(self.bundle.id, self.bundle.manifest.jury, self.table)
-        return gate(new, Trial(other.id, other.manifest.jury, self._opinions(self.data, other)), tolerance)
+        theirs = self._opinions(self.data, other)
+        return gate(new, Trial(other.id, hosting(other, theirs).manifest.jury, theirs), tolerance)
 
     def write(
         self,

@@ -56,6 +56,8 @@ def assess(
     notes = list(evaluate(trial.table, trial.jury, trial.decisions).notes)
     if repeats := len(table) - len(trial.table):
         notes.append(f"Left out {repeats:,} rows that repeat a file, or label it both ways.")
+    if table.own and (table.hashes == "").any():
+        notes.append("Rows with no hash are taken to be different files. Repeats make intervals too narrow.")
     evasion = study_evasion(trial, *evasive) if evasive else None
     features, labels = Features.of(trial.table, dataset) if dataset else None, trial.table.labels
     baselines, origin = baseline_scores(training, features) if training and features else ({}, "")

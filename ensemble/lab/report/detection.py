@@ -126,22 +126,22 @@ def scorecard(scores: Floats, labels: Flags, threshold: float = 0.5, probabiliti
     scored = ~np.isnan(scores)
     scores, labels = scores[scored], labels[scored]
     metrics = bootstrap(scores, labels, threshold, probabilities=probabilities)
-    return Scorecard(len(scores), metrics, _curves(scores, labels, probabilities) if metrics else None)
+    return Scorecard(len(scores), metrics, _curves(scores, labels) if metrics else None)
 
 
-def _curves(scores: Floats, labels: Flags, probabilities: bool) -> Curves:
+def _curves(scores: Floats, labels: Flags) -> Curves:
     """Each through a fixed number of points, so that the page does not grow with the data."""
     alarms, caught, _ = roc_curve(labels, scores, drop_intermediate=False)
     malware, clean = labels.sum(), (~labels).sum()
     budgets = np.geomspace(1 / clean, 1, _POINTS)
-    reached = np.unique(np.searchsorted(caught, np.linspace(0, 1, _POINTS + 1)[1:] ** 0.5 * (1 - 1e-12)))
-    reached = np.union1d(reached, np.searchsorted(caught, [0.01]))
+    recalls = 1 - np.linspace(0.995, 0, _POINTS) ** 2  # finer near 1, where precision falls
+    reached = np.searchsorted(caught, recalls)
     precision = caught[reached] * malware / (caught[reached] * malware + alarms[reached] * clean)
     seen, said = calibration_curve(labels, scores, n_bins=CALIBRATION_BINS)
     return Curves(
         roc=_line(budgets, caught[np.searchsorted(alarms, budgets, "right") - 1]),
-        precision_recall=_line(caught[reached], precision),
-        reliability=_line(said, seen) if probabilities else [],
+        precision_recall=_line(recalls, precision),
+        reliability=_line(said, seen),
     )
 
 

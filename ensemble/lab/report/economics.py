@@ -9,6 +9,7 @@ import numpy as np
 
 from ensemble.errors import InputError
 from ensemble.fusion.odds import Flags, Floats
+from ensemble.lab.cells import parse_number
 from ensemble.lab.report.detection import Line, Workload
 from ensemble.lab.report.intervals import Estimate, middle
 from ensemble.lab.report.trial import Trial
@@ -72,8 +73,10 @@ def read_costs(path: Path) -> Costs:
         raise InputError(
             f"{path} needs the columns item and value. Its columns are {listing(table.columns)}."
         )
-    for batch in table.batches([value_column], [item_column]):
-        for row, text, value in zip(batch.rows, batch.texts[item_column], batch.numbers[:, 0], strict=True):
+    for batch in table.batches([], [item_column, value_column]):
+        # So few cells cannot show which mark is the decimal one, so both 12,000 and 12.000 are refused.
+        values = batch.parsed(value_column, lambda cell: parse_number(cell, decimal_comma="." in cell))
+        for row, text, value in zip(batch.rows, batch.texts[item_column], values, strict=True):
             item, where = "_".join(re.findall(r"[^\W_]+", text.casefold())), f"{path}, row {row}"
             if item not in items:
                 raise InputError(f"{where}: '{text[:60]}' is not one of the items {listing(items)}.")
@@ -83,7 +86,7 @@ def read_costs(path: Path) -> Costs:
                 raise InputError(f"{where}: {item} needs a share, such as 0.02 or 2%.")
             if not 0 <= value <= MAX_AMOUNT:
                 raise InputError(f"{where}: {item} needs an amount from 0 to {MAX_AMOUNT:g}.")
-            given[item] = float(value)
+            given[item] = value
     if lacking := [it.name for it in fields(Costs) if it.default is MISSING and it.name not in given]:
         raise InputError(f"{path} needs a row for {listing(lacking)}. There are no built-in figures.")
     if not any(given.get(item) for item in (*_SPREADS, "training")):

@@ -67,6 +67,12 @@ def _errors(found: Assessment) -> str:
     if not (flagged.detection and flagged.false_positives):
         return f"The bundle gave no verdict on {undecided:,} files, which leaves too few to judge it by."
     rest = f", not counting {undecided:,} files that got no verdict" if undecided else ""
+    kinds = [
+        f"{kind}: {percent(it.detection.value)} and {percent(it.false_positives.value)}"
+        for kind, it in found.detection.flagged_by_kind.items()
+        if it.detection and it.false_positives
+    ]
+    rest += f" ({'; '.join(kinds)})" if len(kinds) > 1 else ""
     return (
         f"The bundle flags {ranged(flagged.detection)} of the malware, "
         f"and {ranged(flagged.false_positives)} of the clean files by mistake{rest}."

@@ -1,0 +1,132 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from ensemble.bundle.manifest import Bundle
+from ensemble.evidence import header
+from ensemble.fusion.jury import Thresholds
+from tests.cli.test_calibrate_evaluate import run
+from tests.opinions import save, simulate
+
+NAMES = ("sharp", "<script>alert(1)</script>", '"><img src=x>')
+
+
+def scores_file(path, rows, seed=1):
+    scores, labels = simulate(rows, seed, noise=(1.5, 2, 2.5))
+    return save(path, scores, labels, [*NAMES[:2], '"""><img src=x>"'])
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    run("calibrate", scores_file(folder / "fit.csv", 400, seed=0), "--out", folder / "ours")
+    return folder / "ours"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("href", "src")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report(tmp_path, *arguments):
+    run("evaluate", *arguments, "--report", tmp_path / "out.html")
+    page = Page(tmp_path / "out.html")
+    assert not re.search(r"\b(nan|None|inf)\b", page.text)
+    return page, json.loads((tmp_path / "out.json").read_text("utf-8"))
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path, ours):
+    data, costs = scores_file(tmp_path / "<b>.csv", 600), tmp_path / "costs.csv"
+    costs.write_text(
+        "item,value\nfalse alarm cost,9\nmiss cost,900\n"
+        "current detection,80%\ncurrent false positives,9%\napi,99"
+    )
+    options = ["--files-per-day", 500, "--malware-share", "2%", "--costs", costs, "--evasive", data, data]
+    page, figures = report(tmp_path, data, "--bundle", ours, "--against", ours, "--tolerance", "5%", *options)
+    assert "svg" in page.tags
+    assert page.tags.isdisjoint({"script", "img", "b", "link"})
+    assert all(link.startswith("#") for link in page.links)
+    assert "url(" not in page.text
+    assert all(text in page.text for text in (*NAMES, "<b>.csv:", *figures["summary"]))
+    assert len(figures["summary"]) == 5
+    assert figures["evasion"]["verdict"]["lost"] == 0
+    assert figures["economics"]["costs"]["current_detection"] == 0.8
+    plain = json.loads(run("evaluate", data, "--bundle", ours, "--json").stdout)["ensemble"]
+    assert figures["detection"]["flagged"]["detection"]["value"] == plain["flagged"]["recall"]
+    assert figures["detection"]["ensemble"]["metrics"]["f1"]["value"] == plain["probability"]["f1"]
+
+
+def test_two_rows_give_a_page_that_says_what_it_needs(tmp_path, ours):
+    (tmp_path / "two.csv").write_text("sharp,label,sha256\n0.9,1,aa\n0.9,1,aa\n0.1,0,bb\n")
+    page, figures = report(tmp_path, tmp_path / "two.csv", "--bundle", ours)
+    assert (figures["benign_rows"], figures["malicious_rows"]) == (1, 1)
+    assert [figures[name] for name in ("jury", "time", "evasion", "economics")] == [None] * 4
+    assert all(
+        need in page.text for need in ("--against", "--baselines", "--costs", "--evasive", "first_seen")
+    )
+
+
+def test_features_and_dates_fill_their_sections(tmp_path):
+    rng, fields = np.random.default_rng(0), header.FIELDS[:12]
+    for name in ("data", "training"):
+        labels = np.arange(160) % 2
+        rows = np.column_stack([rng.integers(1, 9000, (160, 12)) + 900 * labels[:, None], labels])
+        rows = np.column_stack([rows, 1_700_000_000 + 50_000 * np.arange(160)])
+        heading = ",".join([*fields, "label", "first_seen"])
+        np.savetxt(tmp_path / f"{name}.csv", rows, "%d", ",", header=heading, comments="")
+    options = ["--bundle", "starter", "--baselines", tmp_path / "training.csv"]
+    page, figures = report(tmp_path, tmp_path / "data.csv", *options)
+    assert list(figures["baselines"]) == ["Random Forest", "AdaBoost", "XGBoost", "LightGBM"]
+    assert figures["baselines"]["Random Forest"]["metrics"]["roc_auc"]["value"] > 0.6
+    assert list(figures["noise"]) == ["5%", "10%", "15%"]
+    assert len(figures["time"]["feature_drift"]) == 5
+    assert "2023-12" in page.text
+
+
+def test_the_gates_exit_codes(tmp_path, ours):
+    base, many, few = (
+        Bundle.read(ours),
+        scores_file(tmp_path / "a.csv", 2000),
+        scores_file(tmp_path / "b.csv", 30),
+    )
+    timid = base.manifest.jury.replace(
+        thresholds=Thresholds(suspicious=0.99, malicious=0.99), disagreement=None
+    )
+    timid = base.derive(tmp_path / "timid", jury=timid, card="").folder
+    assert "It passes" in run("evaluate", many, "--bundle", ours, "--against", ours).output
+    assert "too small" in run("evaluate", few, "--bundle", ours, "--against", ours, code=3).output
+    failed = json.loads(run("evaluate", many, "--bundle", timid, "--against", ours, "--json", code=1).stdout)
+    assert failed["against"]["contrasts"]["malware flagged"]["finding"] == "worse"
+    run("evaluate", many, "--bundle", ours, "--against", tmp_path / "nowhere", code=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--report out.txt", "ends in .html"),
+        ("--report data.html", "would overwrite"),
+        ("--report no/out.html", "no folder"),
+        ("--report out.html --predictions out.json", "the same file"),
+        ("--report out.html --costs data.json", "--costs needs --files-per-day and --malware-share"),
+        ("--report out.html --baselines data.json", "a table of scores"),
+        ("--evasive data.json data.json", "--evasive needs --report"),
+        ("--tolerance 2%", "--tolerance needs --against"),
+    ],
+)
+def test_bad_options_are_named_and_write_nothing(tmp_path, ours, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    data = scores_file(tmp_path / "data.json", 20)
+    assert message in run("evaluate", data, "--bundle", ours, *options.split(), code=2).output
+    assert list(tmp_path.iterdir()) == [data]
