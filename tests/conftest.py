@@ -10,6 +10,7 @@ import pytest
 
 from ensemble import Scanner, Settings
 from ensemble.evidence.pool import Pool
+from tests.databases import postgres  # noqa: F401
 from tests.servers import serving
 
 ROOT = Path(__file__).parent.parent

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from ensemble import AsyncClient, Client, MaljuryError
-from tests.databases import PASSWORD, postgres  # noqa: F401
+from tests.databases import PASSWORD
 from tests.receivers import SECRET, receiving
 from tests.running import maljury
 from tests.servers import KEY, eventually, serving

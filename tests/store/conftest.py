@@ -2,7 +2,6 @@ import pytest
 
 from ensemble.settings import Settings
 from ensemble.store import Store
-from tests.databases import postgres  # noqa: F401
 
 
 @pytest.fixture
