@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ensemble.errors import InputError
+from ensemble.evidence.numbers import parse_number
 from ensemble.fusion.odds import Flags, Floats
-from ensemble.lab.cells import parse_number
 from ensemble.lab.report.detection import Line, Workload
 from ensemble.lab.report.intervals import Estimate, middle
 from ensemble.lab.report.trial import Trial
@@ -112,7 +112,7 @@ def study_economics(trial: Trial, workload: Workload, costs: Costs) -> Economics
     safety = caught * costs.miss_cost * rng.lognormal(-(0.3**2) / 2, 0.3, DRAWS)  # a factor whose mean is 1
     other = about(costs.other_savings, 0.15)
     benefit = quiet + safety + other
-    parts = {"change in false alarms": quiet, "change in detection": safety, "other savings": other}
+    parts = {"saved on false alarms": quiet, "saved on misses": safety, "other savings": other}
     levels = np.linspace(0.005, 0.995, 100)
     returns = np.quantile(benefit / cost - 1, levels)
     return Economics(
