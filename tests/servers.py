@@ -73,7 +73,7 @@ def answers(url):
 
 
 @contextlib.contextmanager
-def serving(home, *, command="maljury", cwd=None, port=None, env=None, **settings):
+def serving(home, *, command="maljury", arguments=(), cwd=None, port=None, env=None, **settings):
     """`maljury serve`, or with command="bentoml" `bentoml serve` in the checkout, until the block ends.
 
     `settings` become MALJURY_* variables. By default: the compact layout, the starter, and the key `KEY`.
@@ -91,9 +91,10 @@ def serving(home, *, command="maljury", cwd=None, port=None, env=None, **setting
     port = port or free_port()
     home.mkdir(parents=True, exist_ok=True)
     log = home / f"server-{port}.log"
+    address = ["--host", "127.0.0.1", "--port", str(port)]
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [Path(sys.executable).with_name(command), "serve", "--host", "127.0.0.1", "--port", str(port)],
+            [Path(sys.executable).with_name(command), "serve", *address, *arguments],
             cwd=cwd or ROOT,
             env=variables | (env or {}),
             stdout=output,
