@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated
@@ -13,6 +14,8 @@ from ensemble.api.access import Keyring
 from ensemble.api.admission import Admission
 from ensemble.api.key import service_key
 from ensemble.errors import StoreError
+from ensemble.providers.health import RECENT
+from ensemble.report import Report, Vote
 from ensemble.scanner import Pipeline
 from ensemble.store import Store
 from ensemble.store.migrations import NEWER_SCHEMA
@@ -27,7 +30,9 @@ class Backend:
         self.settings = pipeline.settings
         self.admission = Admission(self.settings)
         self.store = pipeline.store = Store(self.settings)
-        self.store.on_report = telemetry.observe_file
+        self.store.on_report = self._observe
+        # The monitor knows only the bundle's providers, and an LLM is among them only once it is calibrated.
+        self.llm_votes: dict[str, deque[Vote]] = {name: deque(maxlen=RECENT) for name in self.settings.llm}
         self.keyring = Keyring(service_key(self.settings), self.store)
         self._courier = Courier(self.store) if self.store.targets else None
         self._chores: list[asyncio.Task[None]] = []
@@ -53,6 +58,12 @@ class Backend:
         if self._courier:
             await self._courier.close()
         await self.store.close()
+
+    def _observe(self, report: Report, is_recalled: bool) -> None:
+        telemetry.observe_file(report, is_recalled)
+        for vote in report.providers:
+            if vote.name in self.llm_votes and not is_recalled:
+                self.llm_votes[vote.name].append(vote)
 
     async def _watch(self) -> None:
         """Labels and the outbox are shared, so any replica may have changed them."""

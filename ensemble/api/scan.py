@@ -1,13 +1,13 @@
 """`POST /v1/scan`."""
 
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
 from ensemble.api import telemetry
-from ensemble.api.backend import CurrentBackend
+from ensemble.api.backend import Backend, CurrentBackend
 from ensemble.api.problems import documented
 from ensemble.api.upload import read_upload
 from ensemble.report import Report
@@ -43,13 +43,18 @@ async def scan(
     llm: Annotated[bool, Query(description="`false` keeps this file from every LLM.")] = True,
 ) -> Response:
     """Scan one file or archive. A file that cannot be scanned also gets 200: read `status` and `action`."""
-    async with read_upload(request, backend.settings) as (sample, from_form):
-        options: Options = {"explain": explain, "cache": cache, **from_form}
-        options["name"] = name or from_form.get("name")
-        options["llm"] = llm and from_form.get("llm", True)
-        started = time.perf_counter()
-        report = await backend.pipeline.scan(sample, **options)
-    telemetry.observe_scan(report, time.perf_counter() - started, request.state.caller.actor)
+    report = await scan_upload(request, backend, name=name, explain=explain, cache=cache, llm=llm)
     notice = backend.pipeline.notice
     headers = {NOTICE_HEADER: quote(notice, safe=" :/,`")} if notice else {}
     return Response(report.model_dump_json(), headers=headers, media_type="application/json")
+
+
+async def scan_upload(request: Request, backend: Backend, **given: Unpack[Options]) -> Report:
+    async with read_upload(request, backend.settings) as (sample, from_form):
+        options = given | from_form
+        options["name"] = given.get("name") or from_form.get("name")
+        options["llm"] = given.get("llm", True) and from_form.get("llm", True)
+        started = time.perf_counter()
+        report = await backend.pipeline.scan(sample, **options)
+    telemetry.observe_scan(report, time.perf_counter() - started, request.state.caller.actor)
+    return report

@@ -8,16 +8,15 @@ from starlette.responses import RedirectResponse, Response
 
 from ensemble.api.backend import Backend
 from ensemble.api.problems import Refusal
-from ensemble.api.scan import scan as scan_upload
+from ensemble.api.scan import scan_upload
 from ensemble.api.upload import body_limit
 from ensemble.console.formats import counted
-from ensemble.console.forms import choice, next_page, read_form
+from ensemble.console.forms import choice, next_page, number, read_form
 from ensemble.console.receipts import RECEIPT_COOKIE, Receipt
 from ensemble.console.rendering import render
 from ensemble.console.sessions import check_not_forged, set_cookie
 from ensemble.errors import InputError
 from ensemble.history import MOST_HASHES, Change, Label, ListName
-from ensemble.report import Report
 from ensemble.store import Store
 from ensemble.store.review import GroupBy
 
@@ -30,22 +29,30 @@ async def scan(request: Request) -> Response:
     backend: Backend = request.state.backend
     limit = body_limit(request.headers, backend.settings)
     with backend.admission.admit(request.headers, request.receive, limit) as admitted:
-        answer = await scan_upload(Request(request.scope, admitted), backend, explain=True)
-    return render(request, "scanned", report=Report.model_validate_json(bytes(answer.body)))
+        report = await scan_upload(Request(request.scope, admitted), backend, explain=True)
+    return render(request, "scanned", report=report)
 
 
 async def label_queued(request: Request) -> Response:
-    """Labels the files and groups that were ticked in the queue, as one change."""
+    """Labels the files and groups that were ticked in the queue, as one change.
+
+    The page may be old. A file that joined a group since, or that a colleague has marked, is left alone.
+    """
     store, form, actor = await _analysts_form(request)
     label: Label = choice(form, "label", get_args(Label))
-    hashes = dict.fromkeys(form.getlist("file"))
+    ticked = form.getlist("file")
+    hashes = dict.fromkeys(await store.still_queued(ticked))
+    gone = len(set(ticked)) - len(hashes)
     for key in form.getlist("group"):
-        if len(hashes) <= MOST_HASHES:
-            hashes |= dict.fromkeys(await store.queued_in(choice(form, "by", get_args(GroupBy)), key))
-    if not hashes:
+        if len(hashes) < MOST_HASHES:
+            by: GroupBy = choice(form, "by", get_args(GroupBy))
+            hashes |= dict.fromkeys(await store.queued_in(by, key, number(form, "newest", 0, 10**17)))
+    if not ticked and "group" not in form:
         return _back(request, form, Receipt(message="Nothing was selected."))
     change = await store.label(list(hashes)[:MOST_HASHES], label, reason=form.get("reason", ""), actor=actor)
     message = f"Labelled {counted(change.count, 'file')} {label}."
+    if gone:
+        message += f" Skipped {counted(gone, 'file')} that had already left the queue."
     if change.count == MOST_HASHES:
         message += " That is the most for one change; any others are still in the queue."
     return _back(request, form, _receipt(change, message))

@@ -42,8 +42,9 @@ def grouped(count: float) -> str:
     return f"{count:,.0f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, most: int | None = None) -> str:
+    """`most` is where the counting stopped."""
+    return f"{count:,}{'+' * (count == most)} {noun}{'s' * (count != 1)}"
 
 
 def size(count: int) -> str:

@@ -12,7 +12,7 @@ from ensemble.console import charts
 from ensemble.console.formats import link
 from ensemble.console.forms import choice, number
 from ensemble.console.rendering import render
-from ensemble.history import UNKNOWN_FILE, is_hash
+from ensemble.history import UNKNOWN_FILE, Event, Scan, is_hash
 from ensemble.store.review import GroupBy
 from ensemble.store.rulings import concern
 from ensemble.store.search import RECENT_NAMES
@@ -43,6 +43,7 @@ async def overview(request: Request) -> Response:
         voteless={juror.name for juror in pipeline.bundle.manifest.jury.jurors if not juror.votes},
         health=pipeline.monitor.health() if pipeline.monitor else {},
         models={vendor: getattr(backend.settings, f"{vendor}_model") for vendor in backend.settings.llm},
+        llm_votes=backend.llm_votes,
         token_budget=backend.settings.llm_daily_tokens,
         has_prices=bool(backend.settings.llm_prices),
         max_file_size=backend.settings.max_file_size,
@@ -55,6 +56,7 @@ async def queue(request: Request) -> Response:
     by = choice(request.query_params, "by", (*get_args(GroupBy), "none"), "import_hash")
     page = number(request.query_params, "page", 1, LAST_PAGE)
     offset = (page - 1) * GROUPS_PER_PAGE
+    newest = await backend.store.newest_report()
     groups, waiting = await asyncio.gather(
         backend.store.queue(None if by == "none" else by, limit=GROUPS_PER_PAGE + 1, offset=offset),
         backend.store.queue_size(),
@@ -69,6 +71,7 @@ async def queue(request: Request) -> Response:
         page=page,
         has_more=has_more,
         groups=groups[:GROUPS_PER_PAGE],
+        newest=newest,
         waiting=waiting,
     )
 
@@ -103,6 +106,7 @@ async def file(request: Request) -> Response:
     end = page * MEMBERS_PER_PAGE
     # As in the API, who marked a file and when is for analysts.
     events = history.events if request.state.caller.role == "analyst" else []
+    timeline: list[Scan | Event] = [*history.scans, *events]
     return render(
         request,
         "file",
@@ -116,5 +120,5 @@ async def file(request: Request) -> Response:
         members=sorted(members, key=concern, reverse=True)[end - MEMBERS_PER_PAGE : end],
         page=page,
         has_more=end < len(members),
-        timeline=sorted([*history.scans, *events], key=lambda entry: entry.time, reverse=True),
+        timeline=sorted(timeline, key=lambda entry: entry.time, reverse=True),
     )

@@ -12,8 +12,9 @@ from ensemble.api.problems import response_for
 from ensemble.console import formats
 from ensemble.console.receipts import RECEIPT_COOKIE, Receipt
 from ensemble.console.sessions import set_cookie
-from ensemble.history import LONGEST_REASON
+from ensemble.history import LONGEST_REASON, MOST_HASHES
 from ensemble.report import Problem
+from ensemble.store.review import MOST_COUNTED
 from ensemble.text import printable
 
 STATIC_FOLDER = Path(__file__).with_name("static")
@@ -41,7 +42,12 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.filters |= {name: getattr(formats, name) for name in _FILTERS.split()}
-templates.globals |= {"link": formats.link, "static": _static_links(), "longest_reason": LONGEST_REASON}
+templates.globals |= {"link": formats.link, "static": _static_links()}
+templates.globals |= {
+    "longest_reason": LONGEST_REASON,
+    "most_hashes": MOST_HASHES,
+    "most_counted": MOST_COUNTED,
+}
 
 
 def render(request: Request, template: str, /, status: int = 200, **values: object) -> Response:

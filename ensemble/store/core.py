@@ -214,9 +214,16 @@ class Store:
         await self._drop_expired()
         return await self.database.read(review.size)
 
-    async def queued_in(self, by: review.GroupBy, key: str) -> list[str]:
-        """The SHA-256s of a group, as many as one change takes."""
-        return await self.database.read(partial(review.hashes_in, by=by, key=printable(key)))
+    async def newest_report(self) -> int:
+        """Its number. Reports are numbered in the order of their commits."""
+        return await self.database.read(review.newest_report)
+
+    async def queued_in(self, by: review.GroupBy, key: str, newest: int | None = None) -> list[str]:
+        """A group's SHA-256s, as many as one change takes, less those scanned after the report `newest`."""
+        return await self.database.read(partial(review.hashes_in, by=by, key=printable(key), newest=newest))
+
+    async def still_queued(self, hashes: Sequence[str]) -> list[str]:
+        return await self.database.read(partial(review.still_queued, hashes=list(map(as_sha256, hashes))))
 
     async def recently_flagged(self, limit: int = 10) -> list[review.Item]:
         return await self.database.read(partial(review.recently_flagged, limit=limit))

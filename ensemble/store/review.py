@@ -78,8 +78,22 @@ def groups(connection: Connection, by: GroupBy | None, limit: int, offset: int, 
     ]
 
 
-def hashes_in(connection: Connection, by: GroupBy, key: str) -> list[str]:
-    return list(connection.scalars(_queued(files.c.sha256, MOST_HASHES).where(files.c[by] == key)))
+def newest_report(connection: Connection) -> int:
+    return connection.scalar(select(func.max(reports.c.id))) or 0
+
+
+def hashes_in(connection: Connection, by: GroupBy, key: str, newest: int | None) -> list[str]:
+    query = _queued(files.c.sha256, MOST_HASHES).where(files.c[by] == key)
+    return list(connection.scalars(query if newest is None else query.where(files.c.report_id <= newest)))
+
+
+def still_queued(connection: Connection, hashes: Sequence[str]) -> list[str]:
+    query = select(files.c.sha256).where(_IS_QUEUED)
+    return [
+        sha256
+        for chunk in chunks(hashes)
+        for sha256 in connection.scalars(query.where(files.c.sha256.in_(chunk)))
+    ]
 
 
 def recently_flagged(connection: Connection, limit: int) -> list[Item]:

@@ -1,6 +1,7 @@
 """The console in a real Chromium. Every test also fails on a script error, a dialog or a policy violation."""
 
 import hashlib
+import json
 import os
 import shutil
 
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.archives import aes_zip_of
+from tests.evidence.made import cuckoo
 from tests.servers import KEY
 from tests.store import made
 
@@ -128,6 +130,29 @@ def test_several_files_are_dropped_with_a_password(page, launcher):
     expect(members.get_by_role("link")).to_have_count(2)
     members.get_by_role("link", name="tool.exe").click()
     expect(page.get_by_role("region", name="Votes")).to_contain_text("forest")
+
+
+def test_evidence_goes_with_one_file_or_alone(page, launcher):
+    calls = ["NtOpenKey", "NtQueryValueKey", "NtClose", "LdrLoadDll"] * 4
+    newest = page.locator(".upload").first
+    page.goto("/console")
+    page.get_by_text("Add a sandbox report").click()
+
+    page.get_by_label("Sandbox report").set_input_files(upload("r.json", json.dumps(cuckoo(calls)).encode()))
+    page.locator("[name=file]").set_input_files([upload("a.exe", launcher), upload("b.exe", launcher)])
+    expect(newest).to_contain_text("drop one file with it")
+    page.locator("[name=file]").set_input_files(upload("a.exe", launcher))
+    expect(newest.locator("tbody th")).to_contain_text(["xgboost", "behavior"])
+    expect(page.get_by_label("Sandbox report")).to_have_value("")
+
+    page.get_by_label("Sandbox report").set_input_files(upload("calls.txt", "\n".join(calls).encode()))
+    page.get_by_role("button", name="Scan the evidence alone").click()
+    expect(newest).to_contain_text("about no file")
+    expect(newest.get_by_role("rowheader", name="behavior")).to_be_visible()
+
+    page.get_by_label("Memory output").set_input_files(upload("windows.pslist.json", b"[]"))
+    page.get_by_role("button", name="Scan the evidence alone").click()
+    expect(newest).to_contain_text("Not scanned. The bundle has no memory provider")
 
 
 def test_the_queue_is_worked_from_the_keyboard(page, queued, with_store):

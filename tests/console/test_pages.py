@@ -50,8 +50,8 @@ def test_a_files_page_tells_all_of_its_report(http, queued):
     for part in (
         "Suspicious Action: review",
         "Interval 61.0% to 93.0%",
-        "trees 85.0% 0.90 +33.0",
-        "forest 20.0% 0.10 \N{MINUS SIGN}3.0",
+        "trees 0.850 0.90 +33.0",
+        "forest 0.200 0.10 \N{MINUS SIGN}3.0",
         "gemini failed It timed out.",
         "It is packed.",
         "Family: unknown family Ramnit 40.0%",
@@ -92,11 +92,30 @@ def test_a_group_is_labelled_whole_and_undone(http, queued):
     queued(*(made.report(f"kin {n}", 0.7, import_hash="ab" * 16) for n in range(8)), made.report("lone", 0.6))
     page = http.get("/console/queue")
     assert "8 files with the import hash" in words(page)
-    form = {name: field(page, name) for name in ("by", "group", "next")}
+    form = {name: field(page, name) for name in ("by", "group", "newest", "next")}
     page = http.change("label", label="malicious", **form)
     assert "Labelled 8 files malicious." in words(page) and "1 file waiting" in words(page)
     text = words(http.change("undo", batch=field(page, "batch"), next=form["next"]))
     assert "Undone for 8 files." in text and "9 files waiting" in text
+
+
+def test_an_old_page_labels_no_newcomer_and_overwrites_no_colleague(http, queued, with_store):
+    seen, taken = queued(*(made.report(name, 0.7, import_hash="ef" * 16) for name in ("seen", "taken")))
+    page = http.get("/console/queue")
+    (newcomer,) = queued(made.report("newcomer", 0.9, import_hash="ef" * 16))
+    with_store(lambda store: store.label([taken.sha256], "malicious"))
+    form = {name: field(page, name) for name in ("by", "group", "newest")}
+    text = words(http.change("label", label="benign", file=[taken.sha256], **form))
+    assert "Labelled 1 file benign. Skipped 1 file that had already left the queue." in text
+    now = [with_store(lambda store, it=it: store.lookup(it.sha256)) for it in (seen, taken, newcomer)]
+    assert [report.verdict for report in now] == ["benign", "malicious", "suspicious"]
+
+
+def test_the_overview_tells_of_a_vendor_that_fails(http, service, launcher):
+    service.llm.behaviour = 401
+    http.upload(content=launcher + b"refused")
+    service.llm.reset()
+    assert re.search(r"Answered on \d+ of its last \d+ files? .*401", words(http.get("/console")))
 
 
 def test_long_queues_and_archives_come_in_pages(http, queued, with_store):

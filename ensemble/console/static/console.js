@@ -18,6 +18,7 @@ function dropZone(form) {
     const row = one("#upload").content.firstElementChild.cloneNode(true);
     one("strong", row).textContent = printable(name);
     one("#uploads").prepend(row);
+    row.scrollIntoView({ block: "nearest" });
     return row;
   }
 
