@@ -33,6 +33,8 @@ def _on_rule(sitting: Sitting, ruling: Ruling) -> str:
         return "The local models found it suspicious, and the fitted LLMs all agreed to clear it."
     if rule == Rule.UNCLEARED:
         return "The file alone gets this verdict, and a quiet sandbox run or memory dump cannot lower it."
+    if rule == Rule.UNSWAYED:
+        return "The local models give it this verdict, and LLMs cannot lower it."
     if rule == Rule.DEMOTION:
         return "It is flagged when the providers that the monitor has demoted count in full."
     excess = ruling.excess[0]

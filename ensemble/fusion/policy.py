@@ -1,5 +1,6 @@
 """From the pool to a verdict: thresholds, overrides, the floor and the quorum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Rule(IntEnum):
     CLEARED = 6
     DEMOTION = 7
     UNCLEARED = 8
+    UNSWAYED = 9
 
 
 class Attendance(NamedTuple):
@@ -72,10 +74,11 @@ class Sitting:
         self.thresholds = jury.thresholds_for(kind)
         self.quorum = self._has_quorum(heard, failed | out)
         self.saw_the_file = any(juror.core and juror.domain == "static" for juror in heard)
-        self.static = _without_further_evidence(jury, attendance)
-        if self.static:
-            self.quorum &= self.static.quorum
-            self._static_columns = [self.columns.index(name) for name in self.static.columns]
+        # Two floors: the file's author writes what an LLM reads, and malware sleeps and hides.
+        self._local = _without(lambda juror: juror.role == "llm", jury, attendance)
+        self._static = _without(lambda juror: juror.domain != "static", jury, attendance)
+        if self._static:
+            self.quorum &= self._static.quorum
         self.undemoted = None
         if reduced or out:
             self.undemoted = Sitting(jury, attendance._replace(reduced=frozenset(), out=frozenset()))
@@ -123,15 +126,12 @@ class Sitting:
         ruling = self._weigh(scores)
         self._apply_overrides(ruling)
         level, rule = ruling.level, ruling.rule
+        self._hold(ruling, scores, self._local, Rule.UNSWAYED)
         if self._clearers:
             agreed = (scores[:, self._clearers] < min(0.5, self.thresholds.suspicious)).all(axis=1)
             cleared = agreed & (level == SUSPICIOUS)
             level[cleared], rule[cleared] = BENIGN, Rule.CLEARED
-        if self.static:
-            least = self.static.rule_on(scores[:, self._static_columns])
-            held = least.level > level
-            level[held], rule[held] = least.level[held], Rule.UNCLEARED
-            ruling.alarm = np.maximum(ruling.alarm, least.alarm)
+        self._hold(ruling, scores, self._static, Rule.UNCLEARED)
         if self.undemoted:
             held = (level == BENIGN) & (self.undemoted.rule_on(scores).level > BENIGN)
             level[held], rule[held] = SUSPICIOUS, Rule.DEMOTION
@@ -140,6 +140,14 @@ class Sitting:
         if not self.quorum:
             level[level == BENIGN] = NO_VERDICT
         return ruling
+
+    def _hold(self, ruling: Ruling, scores: Floats, floor: "Sitting | None", rule: Rule) -> None:
+        """Keep each verdict at least as high as that of a smaller sitting."""
+        if floor:
+            least = floor.rule_on(scores[:, [self.columns.index(name) for name in floor.columns]])
+            held = least.level > ruling.level
+            ruling.level[held], ruling.rule[held] = least.level[held], rule
+            ruling.alarm = np.maximum(ruling.alarm, least.alarm)
 
     def _weigh(self, scores: Floats) -> Ruling:
         """Pool, calibrate and threshold, between the floor and the ceiling that the fitted providers set."""
@@ -175,11 +183,11 @@ class Sitting:
             ruling.level[outlier], ruling.rule[outlier] = MALICIOUS, Rule.ANOMALY
 
 
-def _without_further_evidence(jury: Jury, attendance: Attendance) -> Sitting | None:
-    """The sitting on the file alone, if it is another one. Malware sleeps and hides, so this is a floor."""
+def _without(is_left_out: Callable[[Juror], bool], jury: Jury, attendance: Attendance) -> Sitting | None:
+    """The sitting of the others, if it is another one and has a model."""
     present = [juror for juror in jury.jurors if juror.name in attendance.answered | attendance.failed]
-    further = {juror.name for juror in present if juror.domain != "static"}
-    if not further or not any(juror.role == "model" and juror.domain == "static" for juror in present):
+    absent = {juror.name for juror in present if is_left_out(juror)}
+    if not absent or not any(juror.role == "model" and juror.name not in absent for juror in present):
         return None
-    answered, failed, reduced, out = (names - further for names in attendance[:4])
+    answered, failed, reduced, out = (names - absent for names in attendance[:4])
     return Sitting(jury, attendance._replace(answered=answered, failed=failed, reduced=reduced, out=out))

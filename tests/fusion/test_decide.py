@@ -111,6 +111,16 @@ def test_the_floor_holds_against_every_guest():
     assert "0.990" in decision.notes[0]
 
 
+@pytest.mark.parametrize("jury", [WITH_GUESTS, FITTED_LLMS])
+def test_llms_that_answer_zero_lower_no_verdict(jury):
+    order = [None, "benign", "suspicious", "malicious"].index
+    for row in np.random.default_rng(0).beta(0.4, 0.4, (300, 4)).tolist():
+        local = dict(zip(("lightgbm", "xgboost", "forest", "behavior"), row, strict=True))
+        for scores in (local, {**local, "lightgbm": DEAD}, dict(list(local.items())[:3])):
+            alone, advised = decide(said(**scores), jury), decide(said(**scores, **llms(0.0)), jury)
+            assert order(advised.verdict) >= order(alone.verdict)
+
+
 def test_unfitted_providers_raise_no_higher_than_suspicious_but_fitted_llms_do():
     opinions = said(lightgbm=0.4, **llms(1.0))
     assert outcome(decide(opinions, WITH_GUESTS)) == ("suspicious", "review", "floor")
