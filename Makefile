@@ -4,7 +4,7 @@ BIN := .venv/bin
 CORPUS ?= .corpus
 export BENTOML_DO_NOT_TRACK := true
 
-.PHONY: help install demo test lint bento constraints starter bench parity kill million local-llm fuzz
+.PHONY: help install demo test lint bento constraints starter bench parity kill million local-llm fuzz soak stress
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
@@ -47,6 +47,41 @@ $(CORPUS):
 
 starter: .venv/installed-dev | $(CORPUS) ## Train the starter bundle again (MALJURY_TEST_DATA)
 	$(BIN)/python -m ensemble.lab.starter $(MALJURY_TEST_DATA)/data/headers $(CORPUS)
+
+bench: .venv/installed-dev | $(CORPUS) ## The speed table (MALJURY_TEST_DATA, and thrember installed)
+	$(BIN)/python -m benchmarks.speed $(CORPUS)
+
+parity: .venv/installed-dev | $(CORPUS) ## Vectors beside thrember's, on whole and damaged files
+	$(BIN)/python -m benchmarks.parity $(CORPUS)
+
+.venv/installed-stress: .venv/installed-dev
+	$(PIP_INSTALL) --group stress
+	@touch $@
+
+soak: .venv/installed-dev | $(CORPUS) ## 20 minutes at full rate
+	$(BIN)/python -m benchmarks.stress $(CORPUS) soak
+
+stress: .venv/installed-stress | $(CORPUS) ## Overload, a full disk (as root), schemathesis, 100,000 files
+	$(BIN)/python -m benchmarks.stress $(CORPUS) overload disk schema sizes
+
+fuzz: .venv/installed-stress ## Fuzz the PE, archive and report readers, 15 minutes each
+	$(BIN)/python -m benchmarks.fuzz_pe run build/fuzz/pe
+	$(BIN)/python -m benchmarks.fuzz_pe replay build/fuzz/pe
+	$(BIN)/python -m benchmarks.fuzz_archives build/fuzz/archives -max_total_time=900
+	NUMBA_DISABLE_JIT=0 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) \
+		$(BIN)/python -m benchmarks.fuzz_archives build/fuzz/archives -runs=0
+	$(BIN)/python -m benchmarks.fuzz_reports build/fuzz/reports -max_total_time=900
+
+kill: .venv/installed-dev ## SIGKILL a service under load, 20 times
+	$(BIN)/python -m benchmarks.kill
+
+million: .venv/installed-dev ## The store, the console and the evaluation report with a million rows
+	$(BIN)/python -m benchmarks.store size
+	$(BIN)/python -m benchmarks.console
+	$(BIN)/python -m benchmarks.evaluation million
+
+local-llm: .venv/installed-dev ## One scan through a real local model (LLAMA_SERVER, GGUF)
+	$(BIN)/python -m benchmarks.local_llm --llama-server $(LLAMA_SERVER) --gguf $(GGUF)
 
 constraints: .venv/installed-dev ## Pin today's versions of all that the tests install
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra lab --group dev --universal --python-version 3.11 \

@@ -15,7 +15,7 @@ from tests.servers import KEY, eventually, serving
 
 
 @pytest.fixture(scope="module")
-def service(postgres, tmp_path_factory):  # noqa: F811
+def service(postgres, tmp_path_factory):
     url = postgres.new_database()
     with receiving() as receiver:
         settings = {"database_url": url, "webhook_urls": receiver.url, "webhook_secret": SECRET, "jobs": 1}

@@ -1,0 +1,187 @@
+"""The service and the command line under strain. Exits 1 if a check fails.
+
+    python -m benchmarks.stress CORPUS soak [--minutes 20]   full rate; memory must stay flat
+    python -m benchmarks.stress CORPUS overload              ten times the capacity, and slow uploads
+    python -m benchmarks.stress CORPUS disk                  a full disk; mounts a tmpfs, so it needs root
+    python -m benchmarks.stress CORPUS schema                needs an installed `schemathesis`
+    python -m benchmarks.stress CORPUS sizes                 100,000 files, and a file at the size limit
+
+It uses the default bundle if MALJURY_MODELS is set, and else the starter.
+"""
+
+import argparse
+import contextlib
+import itertools
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import load
+from benchmarks.extraction import files_in
+from ensemble import Settings
+from tests.running import MALJURY
+from tests.servers import KEY, Server, serving
+
+MODELS = os.environ.get("MALJURY_MODELS")
+BUNDLE = "default" if MODELS else "starter"
+
+
+def service(home: Path, **settings: object) -> AbstractContextManager[Server]:
+    return serving(home, bundle=BUNDLE, models=MODELS, **settings)
+
+
+def distinct(samples: list[bytes], seconds: float) -> Iterator[bytes]:
+    """The samples over and over, each time with a new hash."""
+    end = time.monotonic() + seconds
+    for sample in itertools.cycle(samples):
+        if time.monotonic() > end:
+            return
+        yield sample + os.urandom(8)
+
+
+def soak(samples: list[bytes], scratch: Path, minutes: int) -> bool:
+    memory, failed = [], 0
+    with service(scratch, layout="split") as server:
+        for minute in range(1, minutes + 1):
+            done = load.send(server, distinct(samples, 60), 16)
+            memory.append(load.mebibytes(server))
+            failed += done.failed
+            print(f"minute {minute}: {dict(done.outcomes)}, {memory[-1]:.0f} MiB", flush=True)
+    quarter = max(minutes // 4, 1)
+    growth = np.mean(memory[-quarter:]) / np.mean(memory[quarter : 2 * quarter])
+    print(f"The last quarter took {growth:.3f} times the memory of the second; {failed} requests failed.")
+    return growth < 1.05 and not failed
+
+
+def overload(samples: list[bytes], scratch: Path, _: int) -> bool:
+    capacity = Settings().max_requests_in_flight
+    with service(scratch) as server, contextlib.ExitStack() as connections:
+        small = [sample for sample in samples if len(sample) < 2**18]
+
+        def rate(what: str) -> float:
+            done = load.send(server, distinct(small, 5), 16)
+            print(f"{what}: {done.outcomes['ok'] / done.seconds:.0f} files/s, {done.failed} failed")
+            return 0 if done.failed else done.outcomes["ok"] / done.seconds
+
+        before = rate("Before")
+        flood = load.send(server, distinct(small, 15), 10 * capacity)
+        for outcome, times in flood.latencies.items():
+            print(
+                f"{10 * capacity} clients: {len(times)} x {outcome}, median {np.median(times) * 1000:.0f} ms"
+            )
+        after = rate("After")
+        head = f"POST /v1/scan HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n"
+        for _ in range(4 * capacity):
+            connection = connections.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            connection.sendall(head.encode() + b"Content-Length: 9999999\r\n\r\nMZ")
+        stalled = rate(f"With {4 * capacity} stalled uploads")
+    return set(flood.outcomes) == {"ok", "429"} and min(after, stalled) > 0.6 * before > 0
+
+
+def disk(samples: list[bytes], scratch: Path, _: int) -> bool:
+    small = scratch / "disk"
+    small.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", small], check=True)
+    try:
+        (small / "ballast").write_bytes(bytes(2**21))
+        with (
+            service(scratch / "home", database_url=f"sqlite:///{small}/store.db") as server,
+            server.http() as http,
+        ):
+            stored = []
+            for sample in distinct([min(samples, key=len)], 120):
+                if not (answer := http.post("/v1/scan", content=sample)).is_success:
+                    break
+                stored.append(answer.json()["sha256"])
+            print(f"After {len(stored)} reports: {answer.status_code} {answer.text}")
+            (small / "ballast").unlink()
+            recovered = http.post("/v1/scan", content=sample).is_success
+            lost = sum(not http.get(f"/v1/files/{sha256}").is_success for sha256 in stored)
+            print(f"With room again it {'works' if recovered else 'fails'}; {lost} reports were lost.")
+    finally:
+        subprocess.run(["umount", "--lazy", small], check=True)
+    return answer.status_code == 503 and "full" in answer.text and bool(stored) and recovered and not lost
+
+
+def schema(samples: list[bytes], scratch: Path, _: int) -> bool:
+    with service(scratch) as server:
+        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/docs.json"]
+        command += [
+            "--url",
+            server.url,
+            "-H",
+            f"Authorization: Bearer {KEY}",
+            "--checks",
+            "not_a_server_error",
+        ]
+        return subprocess.run([*command, "--seed", "0"], cwd=scratch).returncode == 0
+
+
+def sizes(samples: list[bytes], scratch: Path, _: int) -> bool:
+    small = min(samples, key=len)
+    costs = []
+    for count in (10_000, 100_000):
+        folder = scratch / f"{count}-files"
+        for number in range(count):
+            (folder / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+            (folder / str(number // 1000) / f"{number}.dll").write_bytes(small + number.to_bytes(4))
+        costs.append(_scan(folder, scratch))
+    limit = Settings().max_file_size
+    for size in (limit // 10, limit):
+        path = scratch / f"{size}-bytes"
+        path.write_bytes((small + random.Random(0).randbytes(size // 2)).ljust(size, b"\0"))
+        costs.append(_scan(path, scratch))
+    (few, few_memory), (many, many_memory), (tenth, _), (whole, whole_memory) = costs
+    return (
+        many < 13 * few and many_memory < 1.5 * few_memory and whole < 13 * tenth and whole_memory < 5 * limit
+    )
+
+
+def _scan(target: Path, scratch: Path) -> tuple[float, int]:
+    """CPU seconds and peak bytes of `maljury scan` and its workers."""
+    env = os.environ | {"MALJURY_HOME": f"{target}-home", "MALJURY_BUNDLE": BUNDLE}
+    began, spent, peak = time.monotonic(), sum(os.times()[2:4]), 0
+    with (scratch / "table").open("wb") as table:
+        process = psutil.Popen([MALJURY, "scan", target], env=env, stdout=table)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+            time.sleep(0.05)
+    if process.returncode not in (0, 1):
+        sys.exit(f"{target.name} was not scanned")
+    cpu = sum(os.times()[2:4]) - spent
+    print(
+        f"{target.name}: {time.monotonic() - began:.1f} s, {cpu:.1f} s of CPU, {peak / 2**20:.0f} MiB",
+        flush=True,
+    )
+    return cpu, peak
+
+
+def main() -> None:
+    checks = {check.__name__: check for check in (soak, overload, disk, schema, sizes)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("checks", nargs="+", choices=checks)
+    parser.add_argument("--minutes", type=int, default=20)
+    arguments = parser.parse_args()
+    samples = [path.read_bytes() for path in files_in(arguments.corpus)]
+    failed = []
+    for name in arguments.checks:
+        with tempfile.TemporaryDirectory() as scratch:
+            if not checks[name](samples, Path(scratch), arguments.minutes):
+                failed.append(name)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
