@@ -1,4 +1,4 @@
-# `make image` adds the chosen bundle to this, as a model.
+# `make image` adds the chosen bundle to this, as a model, and deploy/image/Dockerfile.
 service: "service:Maljury"
 include:
   - /service.py
@@ -14,5 +14,3 @@ envs:
   - { name: BENTOML_DO_NOT_TRACK, value: "True" }
 python:
   lock_packages: false # constraints.txt pins them
-docker:
-  dockerfile_template: deploy/image/Dockerfile

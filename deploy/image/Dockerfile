@@ -21,9 +21,9 @@ RUN tools/bin/uv pip install --quiet --no-deps ./src \
  && $COMPILE /app/venv/lib/python3*/site-packages/ensemble /app/venv/lib/python3*/site-packages/runners \
  && NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/app/kernels python -P src/deploy/image/kernels.py
 
-# This checks every model's hash. A bento with no bundle gets the default one from the hub, or the build fails.
+# This checks every model's hash.
 COPY models models
-RUN maljury models export "$(ls -d models/maljury-bundle/*/bundle 2>/dev/null || echo default)" /app/bundle \
+RUN maljury models export models/maljury-bundle/*/bundle /app/bundle \
  && chmod -R a+rX /app/bundle /app/kernels
 
 # The slim image comes without the standard library's bytecode.

@@ -32,12 +32,22 @@ def store(bundle: Bundle) -> str:
 
 
 def build_bento(model: str) -> str:
-    recipe = yaml.safe_load((ROOT / "bentofile.yaml").read_text()) | {"models": [model]}
+    recipe = yaml.safe_load((ROOT / "bentofile.yaml").read_text())
+    recipe |= {"models": [model], "docker": {"dockerfile_template": "deploy/image/Dockerfile"}}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "bentofile.yaml")
         file.write_text(yaml.safe_dump(recipe))
         output = subprocess.check_output([*BENTOML, "build", "-f", file, "-o", "tag"], cwd=ROOT, text=True)
     return output.rpartition("__tag__:")[2].strip()
+
+
+def containerize(bento: str, image: str, base: str | None, builder: str) -> None:
+    command = [*BENTOML, "containerize", bento, "--backend", builder, "-t", image]
+    if base:
+        command += ["--opt", f"build-arg=BASE_IMAGE={base}"]
+    # BentoML copies the template to a temporary folder, yet reads templates only below the working one.
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(command, cwd=folder, env=os.environ | {"TMPDIR": folder}, check=True)
 
 
 @click.command(help=__doc__)
@@ -49,15 +59,7 @@ def main(image: str, name: str, base: str | None, builder: str) -> None:
     os.environ["BENTOML_DO_NOT_TRACK"] = "true"
     try:
         bundle = load_bundle(name, Settings.load())  # unlike a scan, this lets no starter stand in
-        bento = build_bento(store(bundle))
-        options = [
-            "--backend",
-            builder,
-            "-t",
-            image,
-            *(["--build-arg", f"BASE_IMAGE={base}"] if base else []),
-        ]
-        subprocess.run([*BENTOML, "containerize", bento, *options], check=True)
+        containerize(build_bento(store(bundle)), image, base, builder)
     except (MaljuryError, subprocess.CalledProcessError) as error:
         raise click.ClickException(f"No image was built. {error}") from None
     click.echo(f"Built {image}, with the bundle {bundle.id}.")
