@@ -94,7 +94,7 @@ def serving(home, *, command="maljury", arguments=(), cwd=None, port=None, env=N
     address = ["--host", "127.0.0.1", "--port", str(port)]
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [Path(sys.executable).with_name(command), "serve", *address, *arguments],
+            [Path(sys.executable).parent / command, "serve", *address, *arguments],
             cwd=cwd or ROOT,
             env=variables | (env or {}),
             stdout=output,
