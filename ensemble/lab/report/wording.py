@@ -40,7 +40,8 @@ def summary(found: Assessment) -> list[str]:
 
 def gate_sentence(gate: Gate) -> str:
     def figures(finding: str) -> str:
-        return " and ".join(name for name, it in gate.contrasts.items() if it.finding == finding)
+        names = [name for name, it in gate.contrasts.items() if it.finding == finding]
+        return " and ".join(names).replace(" and ", ", ", max(len(names) - 2, 0))
 
     points = f"{gate.tolerance * 100:g}-point"
     if gate.result == "regression":
@@ -66,16 +67,16 @@ def _errors(found: Assessment) -> str:
     flagged, undecided = found.detection.flagged, found.detection.no_verdict
     if not (flagged.detection and flagged.false_positives):
         return f"The bundle gave no verdict on {undecided:,} files, which leaves too few to judge it by."
-    rest = f", not counting {undecided:,} files that got no verdict" if undecided else ""
+    rest = f", not counting {undecided:,} with no verdict" if undecided else ""
     kinds = [
         f"{kind}: {percent(it.detection.value)} and {percent(it.false_positives.value)}"
         for kind, it in found.detection.flagged_by_kind.items()
         if it.detection and it.false_positives
     ]
-    rest += f" ({'; '.join(kinds)})" if len(kinds) > 1 else ""
+    apart = f" ({'; '.join(kinds)})" if len(kinds) > 1 else ""
     return (
         f"The bundle flags {ranged(flagged.detection)} of the malware, "
-        f"and {ranged(flagged.false_positives)} of the clean files by mistake{rest}."
+        f"and {ranged(flagged.false_positives)} of the clean files by mistake{apart}{rest}."
     )
 
 
@@ -109,7 +110,10 @@ def _rivals(found: Assessment) -> str:
 
 
 def _lasting(found: Assessment) -> str:
-    ageing, evasion = "How it ages was not measured", "evasion was not tested"
+    ageing = "How it ages was not measured"
+    evasion = (
+        "it missed the evasive malware even before the changes" if found.evasion else "evasion was not tested"
+    )
     if found.time:
         earlier, later = (half.flagged.detection for half in found.time.halves)
         if earlier and later:
