@@ -1,0 +1,21 @@
+"""What can be said of the image without building it; `make image-check` does the rest."""
+
+import subprocess
+import sys
+
+from click.testing import CliRunner
+
+from deploy.image import build
+from tests.servers import ROOT
+
+
+def test_a_build_fails_without_the_default_bundle(monkeypatch, tmp_path):
+    monkeypatch.setenv("BENTOML_HOME", str(tmp_path / "bentoml"))
+    result = CliRunner().invoke(build.main, ["maljury:never", "--builder", "none"])
+    assert result.exit_code == 1
+    assert "No image was built. The published model is not available" in result.output
+    assert not (tmp_path / "bentoml").exists()
+
+
+def test_every_kernel_is_compiled_ahead():
+    subprocess.run([sys.executable, "-m", "deploy.image.kernels"], cwd=ROOT, check=True)
