@@ -18,7 +18,7 @@ from ensemble.store.rulings import concern
 from ensemble.store.search import RECENT_NAMES
 
 PERIODS = (7, 30, 90)
-GROUPS_PER_PAGE, LAST_PAGE = 40, 50
+GROUPS_PER_PAGE, LAST_PAGE = 20, 100
 MEMBERS_PER_PAGE = 100
 MOST_FOUND = 100
 

@@ -122,9 +122,9 @@ def test_long_queues_and_archives_come_in_pages(http, queued, with_store):
     members = [made.report(f"member {n}", 0.5 + n / 1000) for n in range(pages.MEMBERS_PER_PAGE + 1)]
     archive = with_store(lambda store: made.record_archive(store, "many", members))
     assert "101 files in the archive" in words(http.get("/console/queue?by=archive"))
-    last = http.get("/console/queue?by=none&page=3").text
-    assert last.count('name="file"') == 101 - 2 * pages.GROUPS_PER_PAGE and 'rel="next"' not in last
-    assert http.get("/console/queue?by=none&page=4").status_code == 303
+    last = http.get("/console/queue?by=none&page=6").text
+    assert last.count('name="file"') == 101 - 5 * pages.GROUPS_PER_PAGE and 'rel="next"' not in last
+    assert http.get("/console/queue?by=none&page=7").status_code == 303
     first, second = (http.get("/console/file", params={"hash": archive.sha256, "page": n}) for n in (1, 2))
     assert "member 100.exe" in first.text and "member 0.exe" not in first.text
     assert re.findall(r"data-stop>(.*?)<", second.text) == ["member 0.exe"]
