@@ -1,6 +1,7 @@
-"""Repeat the papers' tables: python -m benchmarks.papers [calls] [transfer] [fusion] [memory] [families]
+"""Repeat the papers' tables: python -m benchmarks.papers [PART...]
 
-The tables are read from the folder `data` in MALJURY_TEST_DATA. With no argument, all parts run.
+The tables are read from the folder `data` in MALJURY_TEST_DATA. With no argument, all parts run:
+calls, duplicates, transfer, fusion, memory and families.
 """
 
 import os
@@ -13,6 +14,7 @@ from ensemble.lab.card import table
 
 PARTS = {
     "calls": ("calls", "the_papers_split"),
+    "duplicates": ("calls", "with_duplicates"),
     "transfer": ("calls", "other_sources"),
     "fusion": ("fusion", "fusion"),
     "memory": ("memory", "memory"),

@@ -1,5 +1,6 @@
 """API calls: the paper's split, the same without duplicates, and other sources than those trained on."""
 
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -64,6 +65,19 @@ def the_papers_split(data):
             yield f"Duplicates removed first, {len(rows):,} rows: macro F1", "", *f1
 
 
+def with_duplicates(data):
+    """`maljury train` drops duplicates, and the paper does not. Here a row's copies are its weight."""
+    calls = public(data)
+    labels, figures = calls.labels, []
+    for seed in SEEDS:
+        train, test = split(np.flatnonzero(calls.sources == 0), labels, seed)
+        keys = list(zip(map(bytes, calls.traces.take(train).each()), labels[train].tolist(), strict=True))
+        rows, copies = distinct(calls, train), np.array(list(Counter(keys).values()), float)
+        model = CallModel.grow(calls.traces.take(rows), labels[rows], GROWTH, copies)
+        figures.append(macro_f1(labels[test], model.predict(calls.traces.take(test))))
+    yield "API calls, duplicates kept in training: macro F1, mean of five seeds", 0.867, "", np.mean(figures)
+
+
 def other_sources(data):
     calls = public(data)
     sources = {
@@ -71,9 +85,16 @@ def other_sources(data):
         for number, name in enumerate(("Oliveira", "MalbehavD"))
     }
     for source, target in (list(sources), reversed(sources)):
-        scores = grow_balanced(calls, sources[source]).predict(calls.traces.take(sources[target]))
-        auc = roc_auc_score(calls.labels[sources[target]], scores)
-        yield f"Trained on {source}, tested on {target}: ROC AUC", "", "", auc
+        model = grow_balanced(calls, sources[source])
+        # MalbehavD lists each call once, so a run in it is not a run in Oliveira's sense.
+        singles = grow_balanced(calls, sources[source], tuple(it for it in model.features if " " not in it))
+        traces, labels = calls.traces.take(sources[target]), calls.labels[sources[target]]
+        with_runs, without = (roc_auc_score(labels, it.predict(traces)) for it in (model, singles))
+        yield f"Trained on {source}, tested on {target}: ROC AUC", "", "", with_runs
+        every = np.flatnonzero(calls.sources == calls.sources[sources[target][0]])
+        auc = roc_auc_score(calls.labels[every], model.predict(calls.traces.take(every)))
+        yield "The same on all published rows, duplicates too", "", "", auc
+        yield "Without duplicates, on single calls and no runs", "", "", without
 
     shipped = shipped_behavior()
     [spec], [juror] = shipped.manifest.providers, shipped.manifest.jury.jurors

@@ -49,13 +49,12 @@ def families(data):
 
     shares = []
     for name in names:
-        # Only the Isolation Forest is measured here; at 100 trees it is the same as at 200.
-        model = grow_families(
-            dataset, "table", train[dataset.families[train] != name], Growth(100, 1), FEATURES
-        )
-        found = evaluate_families(model, dataset, np.union1d(test, rows[dataset.families[rows] == name]))
-        shares.append((found.unknown_among_new, found.unknown_among_known))
-    new, known = np.transpose(shares)
-    spread = f"{new.mean():.1%} (from {new.min():.0%} to {new.max():.0%})"
-    yield "Each family left out in turn: its rows that are called unknown", "", "", spread
-    yield "Rows of the known families that are called unknown", "", "", f"{known.mean():.1%}"
+        model = grow_families(dataset, "table", train[dataset.families[train] != name], Growth(), FEATURES)
+        groups = rows[dataset.families[rows] == name], test[dataset.families[test] != name]
+        outliers = [model.scores("anomaly", matrix, it) > model.spec.outlier_limit for it in groups]
+        shares.append([flags.mean() for flags in (*outliers, *(model.name(matrix, it)[1] for it in groups))])
+    alone, reported = np.mean(shares, axis=0).reshape(2, 2)
+    what = "Each family left out in turn: share called unknown, of it and of the others"
+    yield what, "", "{:.1%}, {:.1%}".format(*alone), "{:.1%}, {:.1%}".format(*reported)
+    new = np.array(shares)[:, 2]
+    yield "The least and the most for one family", "", "", f"{new.min():.0%}, {new.max():.0%}"

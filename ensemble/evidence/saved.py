@@ -6,7 +6,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from ensemble.errors import InputError, SampleError
 from ensemble.samples import open_sample
 from ensemble.text import printable
 
-CHUNK = 2**16
+CHUNK = 2**14
+"""Small enough for one chunk's events to stay in the CPU's cache."""
 DEEPEST = 200
 LONGEST_VALUE = 2**24
 
@@ -63,17 +64,20 @@ def json_events(chunks: Iterable[str], subject: str) -> Iterator[list[tuple[str,
 
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
-    starved = 0
-    for chunk in chain(chunks, [None]):
+    starved, source = 0, filter(None, chunks)
+    while True:
+        # The parser reads an unfinished value again with each piece, so the pieces grow while it lasts.
+        piece = "".join(islice(source, 1 + starved // (4 * CHUNK))).encode()
         try:
-            parser.close() if chunk is None else parser.send(chunk.encode())
+            parser.send(piece) if piece else parser.close()
         except (ijson.JSONError, ValueError, ArithmeticError) as error:
             cause = printable(str(error).partition("\n")[0].partition("\\n")[0].removeprefix("b'"))[:100]
             raise InputError(f"{subject} is cut short, or is not valid JSON: {cause.rstrip('.')}.") from None
-        # The parser reads an unfinished value again with each chunk.
-        if (starved := 0 if events else starved + CHUNK) > LONGEST_VALUE:
+        if (starved := 0 if events else starved + len(piece)) > LONGEST_VALUE:
             raise InputError(f"{subject} holds a value of over {LONGEST_VALUE >> 20} MiB.")
         yield events
+        if not piece:
+            return
         events.clear()
 
 

@@ -54,11 +54,13 @@ def read_public(folder: Path) -> PublicCalls:
     return PublicCalls(Traces.of(traces), np.array(labels, np.int8), np.array(sources), np.array(hashes))
 
 
-def grow_balanced(data: PublicCalls, rows: Index, growth: Growth = GROWTH) -> CallModel:
+def grow_balanced(data: PublicCalls, rows: Index, features: tuple[str, ...] | None = None) -> CallModel:
     """Each class of each source weighs the same."""
     groups = 2 * data.sources[rows] + data.labels[rows]
     weights = 1 / np.bincount(groups)[groups]
-    return CallModel.grow(data.traces.take(rows), data.labels[rows], growth, weights / weights.mean())
+    return CallModel.grow(
+        data.traces.take(rows), data.labels[rows], GROWTH, weights / weights.mean(), features
+    )
 
 
 def train_behavior(data: PublicCalls, folder: Path) -> Bundle:

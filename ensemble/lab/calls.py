@@ -65,8 +65,9 @@ class CallModel:
         labels: NDArray[np.int8],
         growth: Growth,
         weights: NDArray[np.float64] | None = None,
+        features: tuple[str, ...] | None = None,
     ) -> Self:
-        features = choose_features(traces)
+        features = features or choose_features(traces)
         settings = lightgbm_settings(growth, len(traces)) | {"force_col_wise": False, "force_row_wise": True}
         data = lightgbm.Dataset(sparse_matrix(features, traces), labels, weight=weights, params=settings)
         return cls(features, lightgbm.train(settings, data, growth.trees))

@@ -17,7 +17,7 @@ from ensemble.lab.rows import Dataset, Index, Matrix
 from ensemble.lab.selection import best_features
 from ensemble.lab.splits import Split, choose_split, hold_out
 from ensemble.lab.tables import listing
-from ensemble.providers.family import averaged
+from ensemble.providers.family import averaged, is_unknown
 from ensemble.providers.spec import FAMILY_FILES, FamilySpec, TreeEngineName, ViewName
 from ensemble.providers.trees import TreeModel
 
@@ -34,9 +34,10 @@ class FamilyModel:
     files: Mapping[str, Path | bytes]
 
     def name(self, matrix: Matrix, rows: Index) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """Each row's probability of each family, and whether it is an outlier."""
+        """Each row's probability of each family, and whether it is of none of them."""
         forest, xgboost, outlier = (self.scores(engine, matrix, rows) for engine in FAMILY_FILES)
-        return averaged(forest, xgboost), outlier > self.spec.outlier_limit
+        shares = averaged(forest, xgboost)
+        return shares, is_unknown(self.spec, shares, outlier)
 
     def scores(self, engine: TreeEngineName, matrix: Matrix, rows: Index) -> NDArray[np.float64]:
         """From the file as a scan would load it."""

@@ -11,7 +11,7 @@ from ensemble.lab.engines import Growth
 from ensemble.lab.families import OUTLIER_SHARE, FamilyModel, FamilyTraining
 from ensemble.lab.further import abstains
 from ensemble.lab.rows import Dataset, Index
-from ensemble.providers.family import CANDIDATES, UNKNOWN
+from ensemble.providers.family import CANDIDATES, LEAST_SHARE, UNKNOWN
 from ensemble.text import printable
 
 WIDEST_MATRIX = 20
@@ -21,7 +21,7 @@ WIDEST_MATRIX = 20
 class FamilyEvaluation:
     """`accuracy`, `top_three` and `recall` are of the candidates, on rows of families that the model knows.
 
-    `named_rightly` is of the reported name, for which an outlier is wrong, as it is in `confusion`.
+    `named_rightly` is of the reported name, for which "unknown family" is wrong, as it is in `confusion`.
     That has a row for each true family, with the count of each name that it was given.
     """
 
@@ -41,12 +41,12 @@ def evaluate_families(model: FamilyModel, dataset: Dataset, rows: Index) -> Fami
     rows = rows[(dataset.families[rows] != "") & ~abstains(model.spec.view, matrix)[rows]]
     if not len(rows):
         raise InputError("No row has both a family and the evidence that the family model reads.")
-    shares, is_outlier = model.name(matrix, rows)
+    shares, is_unknown = model.name(matrix, rows)
     truth = dataset.families[rows]
     hits = np.array(model.spec.names, object)[np.argsort(-shares, kind="stable")] == truth[:, None]
     is_known, is_right = hits.any(axis=1), hits[:, 0]
     columns = (*model.spec.names, UNKNOWN)
-    given = np.where(is_outlier, len(columns) - 1, shares.argmax(axis=1))
+    given = np.where(is_unknown, len(columns) - 1, shares.argmax(axis=1))
 
     def share(flags: np.ndarray) -> float | None:
         return float(flags.mean()) if len(flags) else None
@@ -55,10 +55,10 @@ def evaluate_families(model: FamilyModel, dataset: Dataset, rows: Index) -> Fami
         rows=len(rows),
         accuracy=share(is_right[is_known]),
         top_three=share(hits[is_known, :CANDIDATES].any(axis=1)),
-        named_rightly=share((is_right & ~is_outlier)[is_known]),
-        unknown_among_known=share(is_outlier[is_known]),
+        named_rightly=share((is_right & ~is_unknown)[is_known]),
+        unknown_among_known=share(is_unknown[is_known]),
         new_rows=int((~is_known).sum()),
-        unknown_among_new=share(is_outlier[~is_known]),
+        unknown_among_new=share(is_unknown[~is_known]),
         recall={name: float(is_right[truth == name].mean()) for name in sorted(set(truth[is_known]))},
         confusion={
             name: dict(
@@ -114,7 +114,8 @@ Of {len(dataset):,} rows, {len(training.rows):,} were trained on and {len(traini
 
 A Random Forest and XGBoost are averaged, on {len(spec.features)} features that were chosen by mutual
 information and ANOVA. A file is of an "{UNKNOWN}" if an Isolation Forest finds it stranger than all but
-{OUTLIER_SHARE:.0%} of the training rows. A new family that resembles a known one gets that one's name.
+{OUTLIER_SHARE:.0%} of the training rows, or if its first candidate has less than {LEAST_SHARE:.0%}.
+A new family that resembles a known one gets that one's name.
 Settings: {growth.trees} trees, depth {growth.depth}, seed {growth.seed}.
 
 ## Figures

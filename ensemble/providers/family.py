@@ -1,4 +1,4 @@
-"""Naming a flagged file's family: a Random Forest and XGBoost averaged, unless it is an outlier."""
+"""Naming a flagged file's family: a Random Forest and XGBoost averaged, unless it fits no known one."""
 
 import asyncio
 from collections.abc import Mapping
@@ -16,12 +16,19 @@ from ensemble.report import Candidate, Family
 
 UNKNOWN = "unknown family"
 CANDIDATES = 3
+LEAST_SHARE = 2 / 3
+"""A name must be twice as likely as all the others together."""
 
 
 def averaged(forest: NDArray[Any], xgboost: NDArray[Any]) -> NDArray[np.float64]:
     """(P_forest + P_xgboost) / 2, a column per family. A model of two families gives only the second's."""
     mean = ((forest + xgboost) / 2).reshape(len(forest), -1)
     return np.asarray(mean if mean.shape[1] > 1 else np.hstack([1 - mean, mean]), np.float64)
+
+
+def is_unknown(family: FamilySpec, shares: NDArray[np.float64], outlier: NDArray[Any]) -> NDArray[np.bool_]:
+    """A new family lies between the known ones more often than outside them, where the forest looks."""
+    return np.asarray((outlier > family.outlier_limit) | (shares.max(axis=-1) < LEAST_SHARE))
 
 
 class FamilyProvider(Provider):
@@ -45,5 +52,5 @@ class FamilyProvider(Provider):
             Candidate(name=self._family.names[index], probability=shares[index])
             for index in np.argsort(-shares, kind="stable")[:CANDIDATES]
         ]
-        is_outlier = outlier > self._family.outlier_limit
-        return Family(name=UNKNOWN if is_outlier else candidates[0].name, candidates=candidates)
+        unknown = is_unknown(self._family, shares, np.array(outlier))
+        return Family(name=UNKNOWN if unknown else candidates[0].name, candidates=candidates)

@@ -138,6 +138,12 @@ def test_what_is_no_report_is_refused_with_the_cause(read, tmp_path, content, ca
     assert str(tmp_path) not in str(refusal.value)
 
 
+def test_a_long_value_is_read_and_an_endless_one_refused(read):
+    assert calls_of(read(REPORT.replace("Decoy", "x" * 2**22, 1))) == CALLS
+    with pytest.raises(InputError, match="over 16 MiB"):
+        read('{"a": "' + "x" * 2**25)
+
+
 def test_real_reports_read_as_the_json_module_reads_them(test_data):
     for path in (test_data / "data/behavior/reports").iterdir():
         whole, report = json.loads(path.read_bytes()), read_report(path, 2**26)

@@ -55,7 +55,7 @@ def test_the_words_say_what_is_there_and_what_is_not(tmp_path):
     "text",
     [
         "mem.name_extn,pslist.nproc,pslist.avg_threads\na.raw,40,12.5\n",
-        'My dump\r\n\r\n"PsList.nProc"; pslist.avg_threads;\r\n;;\r\n40;12,5;\r\n',
+        'My dump\r\n\r\n"PsList.nProc"; Pslist.Avg Threads;\r\n;;\r\n40;12,5;\r\n',
     ],
 )
 def test_a_table_is_read_as_people_save_it(tmp_path, text):

@@ -8,6 +8,7 @@ import pytest
 from ensemble import AsyncClient, Client, Scanner, Settings
 from tests.running import essence, lines, maljury
 from tests.servers import KEY, eventually, serving
+from tests.test_further_evidence import HOLLOWING
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +84,11 @@ def test_a_killed_runner_comes_back(split, launcher):
     split.runner("forest").kill()
     with Client(split.url, KEY, retries=0) as client:
         assert eventually(lambda: is_whole(client.scan(launcher, cache=False)))
+
+
+def test_the_lightgbm_runner_also_runs_the_shipped_behaviour_model(split, starter, tmp_path):
+    path = tmp_path / "calls.txt"
+    path.write_text("\n".join(HOLLOWING))
+    with Client(split.url, KEY) as client:
+        remote, local = (each.scan(None, sandbox_report=path) for each in (client, starter))
+    assert remote.flagged and (remote.probability, remote.reasons) == (local.probability, local.reasons)

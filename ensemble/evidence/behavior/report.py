@@ -51,10 +51,10 @@ def names_in(text: str) -> list[str]:
 
 
 def _read_json(chunks: Iterable[str], recorder: Recorder) -> dict[str, str]:
-    """This loop sees some 50 million events of a large report, so it does the least that it can for each."""
+    """A large report has tens of millions of events, so this loop does the least that it can for each."""
     keys: list[str | None] = [None]
     target: dict[Any, str] = {}
-    is_report = False
+    is_report = in_target = False
     key = None
     for events in json_events(chunks, SUBJECT):
         calls = []
@@ -65,17 +65,22 @@ def _read_json(chunks: Iterable[str], recorder: Recorder) -> dict[str, str]:
                 if key == "api":
                     if [*keys[1:], key] == _CALL:
                         calls.append(value)
-                elif key in HASH_LENGTHS and keys[1:] == _TARGET and target.setdefault(key, value) != value:
+                elif in_target and key in HASH_LENGTHS and target.setdefault(key, value) != value:
                     raise InputError(f"{SUBJECT} holds reports of several files. Give one at a time.")
+            elif event == "number":
+                pass
             elif event == "start_map" or event == "start_array":
                 keys.append(key)
                 key = None
+                in_target = False
                 if len(keys) <= 4:
+                    in_target = keys[1:] == _TARGET
                     is_report |= keys[2:] in (["behavior", "processes"], ["target", "file"])
                 elif len(keys) > DEEPEST:
                     raise too_deep(SUBJECT)
             elif event == "end_map" or event == "end_array":
                 key = keys.pop()
+                in_target = len(keys) == 4 and keys[1:] == _TARGET
         recorder.add(calls)
     if not is_report:
         raise InputError(f"{SUBJECT} is JSON, but not Cuckoo 2's or CAPE's: it has no behavior.processes.")

@@ -14,7 +14,8 @@ from ensemble.text import printable
 
 SUBJECT = "The memory output"
 LARGEST_TABLE = 2**20
-_BY_KEY = {name.casefold(): name for name in FEATURES}
+_BETWEEN_WORDS = re.compile(r"[\W_]+")
+_BY_KEY = {_BETWEEN_WORDS.sub("", name).casefold(): name for name in FEATURES}
 
 
 def read_memory(path: Path, limit: int) -> MemoryView:
@@ -113,7 +114,7 @@ def _rows_of(lines: list[str]) -> tuple[dict[str, int], list[list[str]]]:
         except csv.Error:
             continue
         for number, row in enumerate(rows[:50]):
-            names = [_BY_KEY.get(cell.casefold()) for cell in row]
+            names = [_BY_KEY.get(_BETWEEN_WORDS.sub("", cell).casefold()) for cell in row]
             readings.append((sum(map(bool, names)), names, rows[number], rows[number + 1 :]))
     found, names, heads, below = max(readings, key=lambda reading: reading[0], default=(0, [], [], []))
     if not found:
@@ -124,7 +125,7 @@ def _rows_of(lines: list[str]) -> tuple[dict[str, int], list[list[str]]]:
     header = {name: column for column, name in enumerate(names) if name}
     if len(header) < found:
         raise InputError(f"{SUBJECT} has two columns of the same name. Keep one.")
-    filled = (row for row in below if any(row) and row != heads and not row[0].startswith("#"))
+    filled = (row for row in below if any(row) and row != heads and not row[0].startswith(("#", "```")))
     rows = list(map(list, dict.fromkeys(map(tuple, filled))))
     if any(any(row[len(heads) :]) for row in rows):
         raise InputError(f"{SUBJECT}'s row has more cells than its header.")
