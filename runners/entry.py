@@ -43,6 +43,7 @@ def _depends(runner: Any) -> Any:
     workers=1,
     traffic={"timeout": 120},
     runner_probe={"enabled": False},  # a dead runner is a missing vote, not a dead service
+    metrics={"enabled": False},  # BentoML's keep a series per path for ever, and strangers choose paths
     logging={"access": {"enabled": False}},
 )
 @bentoml.asgi_app(create_app(), path="/v1")

@@ -6,6 +6,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ensemble.api import telemetry
 from ensemble.api.backend import Backend
 from ensemble.api.problems import Refusal, response_for
 from ensemble.api.upload import body_limit
@@ -18,6 +19,7 @@ LARGEST_JSON = 2**20
 class Guard:
     def __init__(self, app: ASGIApp, backend: Callable[[], Backend]) -> None:
         self._app, self._backend = app, backend
+        self._metrics = telemetry.metrics_app()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or (scope["type"] == "http" and scope["path"] in PROBES):
@@ -32,6 +34,8 @@ class Guard:
                 headers = Headers(raw=message["headers"])
                 if headers.get("content-type", "").startswith("text/plain"):  # from BentoML's own router
                     raise HTTPException(message["status"], headers={"Allow": headers.get("allow", "")})
+            if not has_answered:
+                telemetry.RESPONSES.labels(message["status"]).inc()
             has_answered = True
             await send(message)
 
@@ -40,7 +44,7 @@ class Guard:
         except Exception as error:  # one that escaped would hang the request until BentoML's time-out
             response = response_for(error)
             if not has_answered:
-                await response(scope, receive, send)
+                await response(scope, receive, watched)
 
     async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
         backend, headers = self._backend(), Headers(scope=scope)
@@ -48,6 +52,8 @@ class Guard:
         caller = await backend.keyring.identify(key.strip()) if scheme.lower() == "bearer" else None
         if caller is None:
             raise Refusal(401, "unauthorized", "A valid API key is needed: Authorization: Bearer KEY.")
+        if scope["path"] == "/metrics":
+            return await self._metrics(scope, receive, send)
         if scope["path"].rstrip("/") == "/scan":
             # BentoML's own reader would write the file to disk, and fetch a URL that is sent in its place.
             scope = {**scope, "path": "/v1/scan"}
@@ -58,4 +64,4 @@ class Guard:
             if int(headers.get("content-length", 0)) > limit:
                 raise Refusal(413, "too_large", f"This route takes up to {limit:,} bytes.")
         with backend.admission.admit(headers, receive, limit) as counted:
-            await self._app(scope, counted, send)
+            return await self._app(scope, counted, send)

@@ -1,13 +1,16 @@
-"""Prometheus metrics, which BentoML serves at `/metrics`, and the log of events as JSON lines."""
+"""Prometheus metrics, and the log of events as JSON lines."""
 
 import json
 import logging
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import get_args
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, make_asgi_app
+from prometheus_client.multiprocess import MultiProcessCollector
+from starlette.types import ASGIApp
 
 from ensemble.report import VERDICTS, Report, Standing
 
@@ -16,6 +19,7 @@ log = logging.getLogger("maljury.events")
 _gauge = partial(Gauge, multiprocess_mode="mostrecent")  # a worker that was restarted leaves its last values
 
 SCANS = Counter("maljury_scans", "Scans answered; an archive is one.", ["verdict", "status"])
+RESPONSES = Counter("maljury_responses", "HTTP answers, but for probes and the console.", ["status"])
 SECONDS = Histogram(
     "maljury_scan_seconds",
     "From the end of an upload to its report.",
@@ -38,6 +42,14 @@ class JsonLines(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname.lower(), "event": record.getMessage()}
         return json.dumps(line | getattr(record, "fields", {}))
+
+
+def metrics_app() -> ASGIApp:
+    """Shows what every process of this server has counted, the runners' included."""
+    registry = REGISTRY
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+    return make_asgi_app(registry)
 
 
 def begin(bundle: str, created: datetime) -> None:

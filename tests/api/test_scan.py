@@ -110,6 +110,15 @@ def test_bentomls_own_client(compact, starter, launchers):
     assert essence(report) == essence(starter.scan(launchers[0], explain=True))
 
 
+def test_metrics_do_not_grow_with_the_paths_that_are_asked_for(compact, http):
+    with compact.http(None) as stranger:
+        stranger.get("/some-new-path")
+    http.get(f"/v1/files/{'ab' * 32}")
+    metrics = http.get("/metrics").text
+    assert 'maljury_responses_total{status="401"}' in metrics
+    assert "some-new-path" not in metrics and "abab" not in metrics
+
+
 def test_openapi_describes_the_report(http):
     document = http.get("/docs.json").json()
     assert {"200", "413", "429"} <= set(document["paths"]["/v1/scan"]["post"]["responses"])
