@@ -79,7 +79,7 @@ _FLAGS: dict[str, tuple[str, int, str, str]] = {
         "It asks to be copied to swap before it runs from a share or removable drive",
         "It does not ask to be copied to swap before it runs",
     ),
-    "dll": ("Characteristics", 0x2000, "It is a library", "It is not a library"),
+    "dll": ("Characteristics", 0x2000, "It is a library (DLL)", "It is a program rather than a library"),
     "high_entropy_aslr": (
         "DllCharacteristics",
         0x20,

@@ -24,7 +24,7 @@ def _on_rule(sitting: Sitting, ruling: Ruling) -> str:
     rule = Rule(ruling.rule[0])
     trusted = sigmoid(ruling.trusted)[0]
     if rule == Rule.FLOOR:
-        return f"The core gives it {trusted:.3f}, and other opinions cannot lower the core's verdict."
+        return f"The fitted models alone give it {trusted:.3f}, and the others cannot lower their verdict."
     if rule == Rule.CEILING and ruling.level[0] == BENIGN:
         return "No provider's score reaches the threshold that was set for it."
     if rule == Rule.CEILING:

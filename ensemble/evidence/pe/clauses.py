@@ -91,6 +91,8 @@ def _subsystem(record: Record) -> str:
 def _flag(flag: str, record: Record) -> str:
     header = record["header"]
     is_set = flag in header["coff"]["characteristics"] or flag in header["optional"]["dll_characteristics"]
+    if flag == "DLL":
+        return "It is a library (DLL)" if is_set else "It is a program rather than a library"
     if flag in vocabulary.FLAGS:
         return f"It is {'' if is_set else 'not '}marked as {vocabulary.FLAGS[flag]}"
     return f"Its header {'sets' if is_set else 'does not set'} the flag {flag}"

@@ -27,7 +27,6 @@ FLAGS = {
     "32BIT_MACHINE": "built for a 32-bit machine",
     "DEBUG_STRIPPED": "stripped of debug information",
     "SYSTEM": "a system file",
-    "DLL": "a DLL",
     "HIGH_ENTROPY_VA": "supporting 64-bit address randomisation",
     "DYNAMIC_BASE": "supporting address randomisation (ASLR)",
     "FORCE_INTEGRITY": "needing a signature check to load",

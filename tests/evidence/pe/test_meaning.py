@@ -81,7 +81,7 @@ def test_a_high_entropy_section(launcher):
             "Its strings include text shaped like a MAC address",
         ),
         (b"HTTP/1.1", "strings.count.http", 'Its strings mention "HTTP/"'),
-        (b"", "header.flag.DLL", "It is not marked as a DLL"),
+        (b"", "header.flag.DLL", "It is a program rather than a library"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
