@@ -27,6 +27,7 @@ Item = TypeVar("Item")
 READERS = 4
 LARGEST_BATCH = 500
 READ_TIMEOUT, WRITE_TIMEOUT = 8.0, 15.0
+OPEN_TIMEOUT = 60.0
 
 
 class _Job(NamedTuple):
@@ -55,7 +56,7 @@ class Database:
             threading.Thread(target=self._keep_reading, name="maljury-reader", daemon=True).start()
 
     async def read(self, work: Callable[[Connection], T], timeout: float | None = None) -> T:
-        result: T = await _outcome(self._submit(self._reads, work), timeout or READ_TIMEOUT)
+        result: T = await self._wait(self._submit(self._reads, work), timeout or READ_TIMEOUT)
         return result
 
     async def glance(self, statement: Statement, **values: Any) -> list[Any]:
@@ -68,12 +69,12 @@ class Database:
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in a transaction of its own, and return once that is committed."""
-        result: T = await _outcome(self._submit(self._writes, work), WRITE_TIMEOUT)
+        result: T = await self._wait(self._submit(self._writes, work), WRITE_TIMEOUT)
         return result
 
     async def write_together(self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item) -> T:
         """`work` gets all the items that are waiting for it, and returns a result for each."""
-        result: T = await _outcome(self._submit(self._writes, work, item, True), WRITE_TIMEOUT)
+        result: T = await self._wait(self._submit(self._writes, work, item, True), WRITE_TIMEOUT)
         return result
 
     def write_later(self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item) -> None:
@@ -93,6 +94,11 @@ class Database:
             if self._glances:
                 self._glances.close()
         self._engine.dispose()
+
+    async def _wait(self, result: Future[Any], timeout: float) -> Any:
+        """Creating a new file imports Alembic, which takes long in a new installation on a busy machine."""
+        is_opening = self._is_local and not self._is_open
+        return await _outcome(result, max(timeout, OPEN_TIMEOUT) if is_opening else timeout)
 
     def _submit(
         self,
