@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 class Scanner(Scanning["Pipeline"]):
     """Scans in this process and its workers. Close it, or use it in a `with` block, to end them.
 
-    `bundle` is a name or a folder, and the one in the settings by default. With `remember=False` the store
-    is neither read nor written, so no list or label applies. `expect`, a number of files, lets that many
-    workers start at once.
+    `bundle` is a name or a folder, and the one in the settings by default. With `remember=False` no report
+    is recalled or stored, and no list or label applies; the LLMs' budget still does. `expect`, a number of
+    files, lets that many workers start at once.
     """
 
     def __init__(
@@ -35,7 +35,8 @@ class Scanner(Scanning["Pipeline"]):
         pool.start(expect)  # they load the parsers while this process loads the models
         try:
             pipeline = _pipeline(settings, bundle or settings.bundle, pool)
-            self.store = pipeline.store = _open_store(settings) if remember else None
+            self.store = pipeline.ledger = _open_store(settings) if remember or settings.llm else None
+            pipeline.store = self.store if remember else None
             super().__init__(pipeline)
         except BaseException:
             pool.close()

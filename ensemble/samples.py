@@ -65,6 +65,14 @@ def read_sample(sample: Sample, limit: int) -> bytes:
     return sample
 
 
+def size_of(sample: Sample | None) -> int:
+    """0 for a file that cannot be examined: reading it gives the cause."""
+    try:
+        return len(sample or b"") if isinstance(sample, bytes | None) else Path(sample).stat().st_size
+    except OSError:
+        return 0
+
+
 def too_large(limit: int) -> SampleError:
     return SampleError(
         f"It is larger than the limit of {limit:,} bytes (MALJURY_MAX_FILE_SIZE).", "too_large"

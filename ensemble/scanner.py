@@ -5,6 +5,7 @@ import hashlib
 import json
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Protocol, Unpack
@@ -21,17 +22,20 @@ from ensemble.evidence.nesting import Entry, expand
 from ensemble.evidence.pool import Pool
 from ensemble.evidence.views import Evidence
 from ensemble.providers.base import Provider
+from ensemble.providers.batching import Convoy
 from ensemble.providers.family import FamilyProvider
 from ensemble.providers.health import Monitor
 from ensemble.providers.llm.panel import Caller, Ledger, Panel
 from ensemble.providers.spec import VENDORS, Vendor
 from ensemble.report import Report
-from ensemble.samples import Sample, name_of, read_sample
+from ensemble.samples import Sample, name_of, read_sample, size_of
 from ensemble.scanning import AsyncScanning, Options
 from ensemble.settings import Settings
 
 QUICK = 2**18
 """Fewer bytes than this are hashed sooner than they are handed to a thread."""
+HEAVY = 2**23
+"""Of files and unpacked archives larger than this, only one per worker is held at a time."""
 
 
 class Memory(Ledger, Protocol):
@@ -69,32 +73,38 @@ class Pipeline(AsyncScanning):
         jury = bundle.manifest.jury
         weights = {vendor: each.weight for each in jury.jurors for vendor in VENDORS if each.name == vendor}
         self.panel = Panel(settings, pool, callers, weights)
-        self.concurrency = 4 * pool.size + (4 * settings.llm_concurrency if settings.llm else 0)
+        self.concurrency = 16 * pool.size + (4 * settings.llm_concurrency if settings.llm else 0)
         self._court = Court(settings, jury, providers, self.panel, monitor)
         self._basis = json.dumps([version("maljury"), bundle.id, settings.allow_quarantine, self.panel.basis])
-        self._archives = asyncio.Semaphore(pool.size)  # each may expand to `max_archive_size`
+        self.ledger: Ledger | None = None  # for the LLMs' budget and answers, where there is no store
+        self._heavy_files, self._heavy_archives = asyncio.Semaphore(pool.size), asyncio.Semaphore(pool.size)
+        self._convoy = Convoy()
 
     async def scan(self, sample: Sample | None, **options: Unpack[Options]) -> Report:
         self._check_scores(options.get("scores", {}))
-        has_further = options.get("sandbox_report") or options.get("memory")
-        if sample is None and not has_further:
+        if sample is None and not _has_further(options):
             raise InputError("There is nothing to scan: give a file, a sandbox report or memory.")
+        size = size_of(sample)
+        is_heavy = size > HEAVY and not isinstance(sample, bytes)
+        async with self._heavy_files if is_heavy else nullcontext():
+            return await self._scan(sample, options, is_quick=size < QUICK)
+
+    async def _scan(self, sample: Sample | None, options: Options, is_quick: bool) -> Report:
         standings = self.monitor.standings() if self.monitor else {}
-        request = Request(options, standings, time.monotonic(), self.store)
+        request = Request(options, standings, time.monotonic(), self.store or self.ledger)
         path = name_of(sample, options.get("name"))
         if sample is None:
             further = await self._read_further(options)
             report = Report(path=path, bundle=self.bundle.id).replace(**further.hashes)
             return await self._scan_file(None, report, replace(request, further=further))
         try:
-            is_quick = isinstance(sample, bytes) and len(sample) < QUICK
             data, sha256 = self._read(sample) if is_quick else await asyncio.to_thread(self._read, sample)
         except SampleError as error:
             return Report(path=path).failed(error.code, str(error))
         report = Report(path=path, sha256=sha256, bundle=self.bundle.id)
         if can_unpack(filetype.identify(data)):
             return await self._scan_archive(data, report, request)
-        if has_further:
+        if _has_further(options):
             further = await self._read_further(options)
             hashed = report if "sha256" in further.hashes else await _with_hashes(report, data)
             further.require_same_file(hashed)
@@ -176,7 +186,7 @@ class Pipeline(AsyncScanning):
             if file_type != filetype.PE:
                 report = (await _with_hashes(report, data)).unsupported(file_type.description)
                 return await self._unless_flagged(report, request)
-            examined = await self.pool.run(examine, data, str(report.sha256))
+            examined = await self._convoy.join(self.pool.run(examine, data, str(report.sha256)))
         except SampleError as error:
             report = (await _with_hashes(report, data)).failed(error.code, str(error))
             return (await self._unless_flagged(report, request))[0], False
@@ -197,7 +207,7 @@ class Pipeline(AsyncScanning):
 
     async def _scan_archive(self, data: bytes, report: Report, request: Request) -> Report:
         options, settings = request.options, self.settings
-        if options.get("scores") or options.get("sandbox_report") or options.get("memory"):
+        if options.get("scores") or _has_further(options):
             raise InputError("Scores and further evidence describe one program, and this is an archive.")
         slots = asyncio.Semaphore(self.concurrency)
 
@@ -209,14 +219,20 @@ class Pipeline(AsyncScanning):
             whole = entry.report.with_members(members) if members else entry.report
             return await self.store.record(whole, archive=archive) if self.store and whole.sha256 else whole
 
-        async with self._archives:
+        async with self._heavy_archives:
             limits = Budget.of(settings), settings.max_archive_depth
             try:
                 top = await self.pool.run(expand, data, report, tuple(options.get("passwords", ())), *limits)
             except SampleError as error:
                 report = report.replace(size=len(data), file_type=filetype.identify(data).name)
                 top = Entry((await _with_hashes(report, data)).failed(error.code, str(error)))
-            return await scan_entry(top, None)
+            if top.size > HEAVY:
+                return await scan_entry(top, None)
+        return await scan_entry(top, None)
+
+
+def _has_further(options: Options) -> bool:
+    return bool(options.get("sandbox_report") or options.get("memory"))
 
 
 async def _with_hashes(report: Report, data: bytes) -> Report:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ensemble.bundle import guest
 from ensemble.bundle.manifest import Bundle
 from ensemble.providers.base import Provider
+from ensemble.providers.batching import Batched
 from ensemble.providers.engine import Engine, LocalEngine, TreeProvider
 from ensemble.providers.family import FamilyProvider
 from ensemble.providers.own import OutsideProvider, PluginProvider
@@ -23,6 +24,7 @@ def local_engine(bundle: Bundle, name: TreeEngineName) -> LocalEngine:
 def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine] | None = None) -> list[Provider]:
     """The tree models run in `engines`, or else in this process."""
     engines = engines or {name: local_engine(bundle, name) for name in TREE_ENGINES}
+    engines = {name: Batched(engine) for name, engine in engines.items()}
     providers: list[Provider] = []
     for spec in bundle.manifest.providers:
         if spec.engine in engines:

@@ -21,6 +21,11 @@ class Entry:
     data: bytes | None = None
     members: list["Entry"] = field(default_factory=list)
 
+    @property
+    def size(self) -> int:
+        """The bytes that it holds in memory."""
+        return len(self.data or b"") + sum(member.size for member in self.members)
+
 
 def expand(data: bytes, report: Report, passwords: Sequence[str], budget: Budget, depth: int) -> Entry:
     return _Expansion(passwords, budget, depth).archive(data, report, 1)

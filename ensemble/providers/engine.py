@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Protocol, Self, cast
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -16,7 +16,9 @@ from ensemble.evidence.views import Evidence, Vector
 from ensemble.fusion.opinion import Opinion
 from ensemble.providers.base import Provider
 from ensemble.providers.spec import ProviderSpec, TreeEngineName
-from ensemble.providers.trees import TreeModel
+
+if TYPE_CHECKING:
+    from ensemble.providers.trees import TreeModel
 
 
 class Row(BaseModel):
@@ -69,7 +71,7 @@ class LocalEngine:
 
     def __init__(self, name: TreeEngineName, bundle: str, files: Mapping[str, Path]) -> None:
         self._bundle, self._files = bundle, files
-        self._load = cache(lambda provider: TreeModel(name, files[provider]))
+        self._load = cache(lambda provider: _tree_model(name, files[provider]))
 
     def load_all(self) -> None:
         for provider in self._files:
@@ -99,12 +101,18 @@ class LocalEngine:
             return [Answer.of_error(error)]
         return [Answer(values=values) for values in scores.reshape(len(rows), -1).tolist()]
 
-    def _model(self, row: Row) -> TreeModel:
+    def _model(self, row: Row) -> "TreeModel":
         if row.bundle != self._bundle:
             raise OtherBundleError(f"The runner holds the bundle {self._bundle}, not {row.bundle}.")
         if row.provider not in self._files:
             raise MaljuryError(f"The runner holds no model named {row.provider}.")
         return self._load(row.provider)
+
+
+def _tree_model(engine: TreeEngineName, path: Path) -> "TreeModel":
+    from ensemble.providers.trees import TreeModel  # 0.4 s, which a run on known files is spared
+
+    return TreeModel(engine, path)
 
 
 class TreeProvider(Provider):

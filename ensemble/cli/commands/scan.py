@@ -1,3 +1,6 @@
+import atexit
+import gc
+import os
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +74,11 @@ def command(
         )
     if server and bundle:
         raise click.UsageError("A service keeps its own bundle; leave out --bundle or --server.")
+
+    # Start-up makes some 200,000 lasting objects, and a scan has no use for BLAS's threads.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     from ensemble.cli.batch import scan_all
     from ensemble.settings import Settings

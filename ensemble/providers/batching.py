@@ -1,0 +1,77 @@
+"""A call to a model costs far more than a row, so scans that run together share their calls."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from ensemble.providers.engine import Answer, Engine, Row
+
+T = TypeVar("T")
+
+LONGEST_WAIT = 0.025
+
+
+class Batched:
+    """Joins the rows that arrive together, or during a call, into one call."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._waiting: list[tuple[Row, asyncio.Future[Answer]]] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    async def score(self, rows: list[Row]) -> list[Answer]:
+        answers: list[asyncio.Future[Answer]] = [asyncio.Future() for _ in rows]
+        self._waiting += zip(rows, answers, strict=True)
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send_waiting())
+        return [await answer for answer in answers]
+
+    async def attribute(self, row: Row) -> Answer:
+        return await self._engine.attribute(row)
+
+    async def _send_waiting(self) -> None:
+        while batch := [(row, answer) for row, answer in self._waiting if not answer.done()]:
+            self._waiting = []
+            try:
+                results = await self._engine.score([row for row, _ in batch])
+            except Exception as error:
+                results = [Answer(failure=f"Its runner did not answer ({type(error).__name__}).")] * len(
+                    batch
+                )
+            for (_, answer), result in zip(batch, results, strict=True):
+                if not answer.done():
+                    answer.set_result(result)
+
+
+class Convoy:
+    """Lets parsed files go on together, once as many are ready as are still being parsed.
+
+    The workers stay busy with the other half meanwhile, and a file that is alone never waits.
+    """
+
+    def __init__(self) -> None:
+        self._under_way = 0
+        self._ready: list[asyncio.Future[None]] = []
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def join(self, parsing: Awaitable[T]) -> T:
+        self._under_way += 1
+        try:
+            result = await parsing
+        finally:
+            self._under_way -= 1
+        self._ready.append(departure := asyncio.Future())
+        if len(self._ready) >= self._under_way:
+            self._depart()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(LONGEST_WAIT, self._depart)
+        await departure
+        return result
+
+    def _depart(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        ready, self._ready, self._timer = self._ready, [], None
+        for departure in ready:
+            if not departure.done():
+                departure.set_result(None)
