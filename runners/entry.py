@@ -24,7 +24,7 @@ from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
 from ensemble.scanner import Pipeline
 from ensemble.settings import Settings
 from runners.llms import LLM_RUNNERS, RemoteCaller
-from runners.remote import RemoteEngine
+from runners.remote import RemoteEngine, watch_for_stop
 from runners.trees import TREE_RUNNERS
 
 log = logging.getLogger("bentoml.maljury")
@@ -93,6 +93,7 @@ class Maljury:
 
     @bentoml.on_startup
     async def warm_up(self) -> None:
+        watch_for_stop()
         await self.backend.start()
         await self.backend.pipeline.pool.run(prepare)
 

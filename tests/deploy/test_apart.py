@@ -2,7 +2,6 @@
 
 import asyncio
 import pickle
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -55,20 +54,28 @@ def test_a_runner_with_another_bundle_costs_no_vote():
     assert asyncio.run(answers(remote)) == asyncio.run(answers(ours))
 
 
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def test_sigterm_lets_a_file_that_is_being_parsed_finish(home, launcher):
-    with serving(home, jobs=1) as server, Client(server.url, KEY, retries=0) as client:
+    with serving(home, layout="split", jobs=1) as server, Client(server.url, KEY, retries=0) as client:
+        client.scan(launcher)  # so that every runner is up
         entry = server.runner("maljury")
-        (parser,) = entry.children()
+        (parser,), runner = entry.children(), server.runner("xgboost")
         parser.suspend()
         written = entry.io_counters().write_chars
         with ThreadPoolExecutor() as threads:
-            report = threads.submit(client.scan, launcher)
+            report = threads.submit(client.scan, launcher, cache=False)
             try:
                 eventually(lambda: entry.io_counters().write_chars > written + len(launcher))
                 server.process.terminate()
-                time.sleep(1)
+                eventually(lambda: not is_running(runner))
             finally:
                 parser.resume()
-            assert report.result().status == "scanned"
+            assert {vote.status for vote in report.result().providers} == {"ok"}
         assert server.process.wait(60) == 0
         assert not psutil.wait_procs([entry, parser], 10)[1]
