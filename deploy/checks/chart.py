@@ -13,7 +13,7 @@ import yaml
 
 from deploy.checks.rig import background, expect, require, scratch
 from ensemble.settings import Settings
-from tests.servers import eventually, free_port
+from tests.servers import answers, eventually, free_port
 
 DEPLOY = Path(__file__).parents[1]
 LEAST = {"image": "maljury:1", "apiKey": {"secret": "maljury"}}
@@ -149,11 +149,21 @@ def check_content(folder: Path) -> None:
             f"{runner}: the entry's URL names it, nobody else may reach it, and it holds no other's secret",
         )
 
-    if shutil.which("promtool"):
-        (folder / "rules").write_text(json.dumps(specs["PrometheusRule", "maljury"]))
-        succeeds("promtool accepts the alerts", "promtool", "check", "rules", folder / "rules")
-    else:
-        print("skipped the alerts' syntax: promtool is not on the PATH")
+    check_alerts(folder, specs["PrometheusRule", "maljury"])
+
+
+def check_alerts(folder: Path, rules: dict[str, Any]) -> None:
+    """Prometheus does not start with a rule that it cannot parse."""
+    if not shutil.which("prometheus"):
+        print("skipped the alerts: prometheus is not on the PATH")
+        return
+    (folder / "rules").write_text(json.dumps(rules))
+    (folder / "prometheus").write_text("rule_files: [rules]")
+    address, log = f"127.0.0.1:{free_port()}", folder / "prometheus.log"
+    options = [f"--config.file={folder}/prometheus", f"--storage.tsdb.path={folder}/series"]
+    with background(["prometheus", *options, f"--web.listen-address={address}"], log) as process:
+        eventually(lambda: process.poll() is not None or answers(f"http://{address}/-/ready"))
+        expect(process.poll() is None, "Prometheus loads the alerts", log.read_text())
 
 
 def check_rollback() -> None:
