@@ -112,6 +112,14 @@ def test_the_service_agrees_and_later_evidence_hides_no_worse_report(compact, st
     assert answer.status_code == 400 and "/" not in answer.json()["message"]
 
 
+def test_a_quiet_report_alone_does_not_replace_the_files_own(compact, launcher, tmp_path):
+    sample = launcher + b"then a quiet report"
+    with Client(compact.url, KEY) as client:
+        own = client.scan(sample)
+        client.scan(None, sandbox_report=save(tmp_path / "report.json", cuckoo(ORDINARY, sample)))
+        assert client.lookup(own.sha256).facts == own.facts is not None
+
+
 def test_the_command_scans_a_list_alone_and_refuses_a_bad_report(tmp_path):
     command = ("scan", "--bundle", "starter", "--jsonl", "--sandbox-report", tmp_path / "calls.txt")
     command[-1].write_text("\n".join(HOLLOWING))

@@ -44,7 +44,10 @@ def overrule(report: Report, rulings: Mapping[str, Ruling]) -> Report:
         )
     sentence += f": {ruling.reason.rstrip('.')}." if ruling.reason else "."
     reasons = [sentence, *report.reasons]
-    return report.replace(verdict=verdict, action=action, decided_by=decided_by, reasons=reasons)
+    family = None if verdict == "benign" else report.family
+    return report.replace(
+        verdict=verdict, action=action, decided_by=decided_by, reasons=reasons, family=family
+    )
 
 
 def with_each_member(report: Report, change: Callable[[Report], Report]) -> Report:
@@ -70,7 +73,8 @@ class Incumbent(NamedTuple):
         """The newest stands, but neither a failure nor a caller's own evidence may hide a worse report."""
         if self.severity == NO_VERDICT and not supplied:
             return True
-        if report.verdict is None:
+        is_hearsay = supplied and report.size is None and not report.flagged  # quiet evidence, with no file
+        if report.verdict is None or is_hearsay:
             return False
         is_degraded = report.error is not None or any(vote.status == "failed" for vote in report.providers)
         return concern(report) >= self.concern or not (supplied or self.supplied or is_degraded)
