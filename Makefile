@@ -4,10 +4,10 @@ BIN := .venv/bin
 CORPUS ?= .corpus
 export BENTOML_DO_NOT_TRACK := true
 
-.PHONY: help install demo test lint bento constraints starter bench parity kill million local-llm fuzz soak stress
+.PHONY: help install demo test lint bento constraints starter behavior papers bench parity kill million local-llm fuzz soak stress
 
 help: ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
@@ -48,6 +48,12 @@ $(CORPUS):
 starter: .venv/installed-dev | $(CORPUS) ## Train the starter bundle again (MALJURY_TEST_DATA)
 	$(BIN)/python -m ensemble.lab.starter $(MALJURY_TEST_DATA)/data/headers $(CORPUS)
 
+behavior: .venv/installed-dev ## Train the shipped behaviour model again (MALJURY_TEST_DATA)
+	$(BIN)/python -m ensemble.lab.behavior $(MALJURY_TEST_DATA)/data/behavior
+
+papers: .venv/installed-dev ## Repeat the two papers' tables (MALJURY_TEST_DATA)
+	$(BIN)/python -m benchmarks.papers
+
 bench: .venv/installed-dev | $(CORPUS) ## The speed table (MALJURY_TEST_DATA, and thrember installed)
 	$(BIN)/python -m benchmarks.speed $(CORPUS)
 
@@ -86,3 +92,5 @@ local-llm: .venv/installed-dev ## One scan through a real local model (LLAMA_SER
 constraints: .venv/installed-dev ## Pin today's versions of all that the tests install
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra lab --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o constraints.txt
+
+include deploy/deploy.mk

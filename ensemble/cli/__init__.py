@@ -15,7 +15,6 @@ from ensemble.text import printable
 LAB_LIBRARIES = {
     "charset_normalizer",
     "lightgbm",
-    "matplotlib",
     "pandas",
     "pyarrow",
     "sklearn",

@@ -1,6 +1,5 @@
 """`maljury calibrate`: new weights, calibration and thresholds for the same models."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,31 +7,13 @@ import click
 from click.core import ParameterSource
 
 from ensemble.cli import config_option
+from ensemble.cli.parameters import AMOUNT, PATH, SHARE, Number
 from ensemble.text import printable
 
 if TYPE_CHECKING:
     from ensemble.bundle.manifest import Bundle
 
 
-class _Number(click.FloatRange):
-    """Also takes 1% for 0.01, and refuses the NaN and infinity that a range lets through."""
-
-    name = "number"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip()
-        try:
-            number = float(text.removesuffix("%")) / (100 if "%" in text else 1)
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            self.fail(f"{text} is not a number.", param, ctx)
-        return float(super().convert(number, param, ctx))
-
-
-_AMOUNT = _Number(0)
-_SHARE = _Number(0, 1, min_open=True, max_open=True)
-_PATH = click.Path(exists=True, path_type=Path)
 _OBJECTIVE = ("miss_cost", "profile", "costs", "latencies", "max_cost", "max_latency", "search")
 _ONLY_FOR_REFITS = (*_OBJECTIVE, "method", "malware_share", "plugins", "outside")
 
@@ -41,22 +22,22 @@ def _by_provider(ctx: click.Context, param: click.Parameter, pairs: tuple[str, .
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter(f"write {param.metavar}")
     return {
-        name: _AMOUNT.convert(amount, param, ctx) for name, _, amount in (p.rpartition("=") for p in pairs)
+        name: AMOUNT.convert(amount, param, ctx) for name, _, amount in (p.rpartition("=") for p in pairs)
     }
 
 
 @click.command("calibrate")
-@click.argument("data", nargs=-1, type=_PATH)
+@click.argument("data", nargs=-1, type=PATH)
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The new bundle.")
 @click.option("--bundle", metavar="NAME_OR_DIR", help="The bundle whose models are kept.")
 @click.option("--label", default="label", show_default=True, metavar="NAME", help="The label's column.")
-@click.option("--benign", multiple=True, type=_PATH, metavar="FOLDER", help="Your own clean software.")
+@click.option("--benign", multiple=True, type=PATH, metavar="FOLDER", help="Your own clean software.")
 @click.option("--from-feedback", "feedback", is_flag=True, help="Use the labels in the store.")
 @click.option("--step", is_flag=True, help="Move the weights one small step, instead of refitting.")
-@click.option("--fp-budget", "budget", type=_SHARE, help="The share of clean files that may be flagged.")
-@click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="That the budget holds.")
-@click.option("--malware-share", type=_SHARE, help="Among the files that you scan. [default: the data's]")
-@click.option("--miss-cost", type=_Number(1e-6, 1e6), default=1, help="Of a miss, in false alarms.")
+@click.option("--fp-budget", "budget", type=SHARE, help="The share of clean files that may be flagged.")
+@click.option("--confidence", type=SHARE, default=0.95, show_default=True, help="That the budget holds.")
+@click.option("--malware-share", type=SHARE, help="Among the files that you scan. [default: the data's]")
+@click.option("--miss-cost", type=Number(1e-6, 1e6), default=1, help="Of a miss, in false alarms.")
 @click.option("--provider", "plugins", multiple=True, metavar="NAME", help="Add an installed plug-in.")
 @click.option("--outside", multiple=True, metavar="NAME", help="Add this column of scores, and no others.")
 @click.option(
@@ -78,8 +59,8 @@ def _by_provider(ctx: click.Context, param: click.Parameter, pairs: tuple[str, .
 @click.option(
     "--latency", "latencies", multiple=True, metavar="NAME=MS", callback=_by_provider, help="Usual."
 )
-@click.option("--max-cost", type=_AMOUNT, help="A limit on the weighted mean cost.")
-@click.option("--max-latency", type=_AMOUNT, help="A limit on the weighted mean latency.")
+@click.option("--max-cost", type=AMOUNT, help="A limit on the weighted mean cost.")
+@click.option("--max-latency", type=AMOUNT, help="A limit on the weighted mean latency.")
 @click.option(
     "--outliers",
     type=click.Choice(["suspicious", "malicious"]),

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from ensemble.cli import config_option
-from ensemble.cli.commands.calibrate import _PATH, _SHARE, _Number
+from ensemble.cli.parameters import PATH, SHARE, Number
 from ensemble.text import printable
 
 EXIT_CODES = {"pass": 0, "regression": 1, "too small to tell": 3}
@@ -23,7 +23,7 @@ _NEEDS = {
 
 
 @click.command("evaluate")
-@click.argument("data", nargs=-1, required=True, type=_PATH)
+@click.argument("data", nargs=-1, required=True, type=PATH)
 @click.option("--bundle", metavar="NAME_OR_DIR", help="default, starter, or a bundle's folder.")
 @click.option("--label", default="label", show_default=True, metavar="NAME", help="The label's column.")
 @click.option("--family", metavar="NAME", help="Measure the family model, against this column.")
@@ -35,18 +35,18 @@ _NEEDS = {
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @click.option("--against", metavar="NAME_OR_DIR", help="The bundle that this one would replace.")
-@click.option("--tolerance", type=_SHARE, default="1%", help="The loss that a pass rules out. [default: 1%]")
+@click.option("--tolerance", type=SHARE, default="1%", help="The loss that a pass rules out. [default: 1%]")
 @click.option("--report", type=_OUTPUT, metavar="FILE.html", help="Write the full report, and FILE.json.")
-@click.option("--files-per-day", type=_Number(0, 1e12, min_open=True), help="How many you scan.")
-@click.option("--malware-share", type=_SHARE, help="Among the files that you scan.")
+@click.option("--files-per-day", type=Number(0, 1e12, min_open=True), help="How many you scan.")
+@click.option("--malware-share", type=SHARE, help="Among the files that you scan.")
 @click.option(
     "--costs",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE.csv",
     help="Your own costs, for the return on them.",
 )
-@click.option("--evasive", nargs=2, type=_PATH, metavar="BEFORE AFTER", help="Malware, and the same evading.")
-@click.option("--baselines", type=_PATH, metavar="TRAINING_DATA", help="Compare with four usual models.")
+@click.option("--evasive", nargs=2, type=PATH, metavar="BEFORE AFTER", help="Malware, and the same evading.")
+@click.option("--baselines", type=PATH, metavar="TRAINING_DATA", help="Compare with four usual models.")
 @config_option
 @click.pass_context
 def command(
