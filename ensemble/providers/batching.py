@@ -60,7 +60,8 @@ class Convoy:
             result = await parsing
         finally:
             self._under_way -= 1
-        self._ready.append(departure := asyncio.Future())
+        departure: asyncio.Future[None] = asyncio.Future()
+        self._ready.append(departure)
         if len(self._ready) >= self._under_way:
             self._depart()
         elif self._timer is None:
