@@ -44,7 +44,9 @@ def command(host: str, port: int, bundle: str | None, runner: str | None) -> Non
     paths["MALJURY_CONFIG"] = Path(config) if (config := os.environ.get("MALJURY_CONFIG")) else None
     os.environ.update({name: str(path.absolute()) for name, path in paths.items() if path})
     is_name = settings.bundle in NAMES
-    os.environ["MALJURY_BUNDLE"] = settings.bundle if is_name else str(Path(settings.bundle).expanduser().absolute())
+    os.environ["MALJURY_BUNDLE"] = (
+        settings.bundle if is_name else str(Path(settings.bundle).expanduser().absolute())
+    )
     if settings.database_url:
         scheme, _, file = settings.database_url.get_secret_value().partition(":///")
         if scheme == "sqlite":
