@@ -72,7 +72,7 @@ def starter(tmp_path_factory):
         yield scanner
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def compact(tmp_path_factory):
     """`maljury serve` with the starter, started in a folder that holds modules it must not import."""
     folder = tmp_path_factory.mktemp("samples")

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+from functools import partial
 
 import numpy as np
 import psutil
@@ -129,7 +130,9 @@ def test_quarantine_never_overwrites_and_records_the_origin(tmp_path, starter, l
 @pytest.mark.parametrize(("ending", "code"), [("interrupt", 130), ("close", 141)])
 def test_ctrl_c_and_a_closed_pipe_end_it_quietly(many, ending, code):
     command = [MALJURY, *STARTER, "--jsonl", many]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    as_on_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, preexec_fn=as_on_a_terminal, **pipes) as process:
         assert json.loads(process.stdout.readline())["status"] == "scanned"
         workers = psutil.Process(process.pid).children()
         if ending == "interrupt":

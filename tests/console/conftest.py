@@ -1,4 +1,4 @@
-"""One real service for all the console's tests, with a loopback LLM that is asked about every file."""
+"""A real service for each module of the console's tests, with a loopback LLM that is asked about every file."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from tests.servers import serving
 from tests.vendors import vendors
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def service(tmp_path_factory):
     settings = {"jobs": 1, "max_file_size": 2**20, "max_evidence_size": 2**20, "max_requests_in_flight": 2}
     settings |= {"llm": "openai", "llm_when": "always", "llm_prices": '{"openai": [10, 100]}'}
@@ -20,7 +20,7 @@ def service(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def with_store(service):
     """Awaits `work(store)` on the service's database; on a thread, as Playwright occupies this one's loop."""
 

@@ -73,7 +73,7 @@ def test_the_policy_stops_inline_styles_and_these_tests_notice(page):
     assert page.faults.pop() == "style-src-attr"
 
 
-def test_html_in_a_name_in_strings_and_from_an_llm_stays_text(page, service, launcher):
+def test_html_in_a_name_in_strings_and_from_an_llm_stays_text(page, service, queued, launcher):
     product = "Simple Launcher Executable"
     planted = "<img src=x onerror=a(1)>\u202e!"
     sample = launcher.replace(product.encode("utf-16-le"), planted.encode("utf-16-le"))
