@@ -1,5 +1,6 @@
 """The entry service: the HTTP interface, the parsing pool, and the fusion of the runners' opinions."""
 
+import asyncio
 import logging
 import os
 from pathlib import Path
@@ -31,6 +32,7 @@ log = logging.getLogger("bentoml.maljury")
 settings = Settings.load()
 
 NOTICE_VARIABLE = "MALJURY_STARTER_NOTICE"
+RUNNERS_START_WITHIN = 30
 
 
 def _depends(runner: Any) -> Any:
@@ -96,6 +98,10 @@ class Maljury:
         watch_for_stop()
         await self.backend.start()
         await self.backend.pipeline.pool.run(prepare)
+        if settings.layout == "split" and not settings.runner_url:
+            # These start with us. A scan that came before they had loaded would lose their votes.
+            loading = (getattr(self, name).is_ready(RUNNERS_START_WITHIN) for name in TREE_ENGINES)
+            await asyncio.gather(*loading, return_exceptions=True)
 
     @bentoml.on_shutdown
     async def shut_down(self) -> None:

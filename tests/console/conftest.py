@@ -1,4 +1,4 @@
-"""A real service for each module of the console's tests, with a loopback LLM that is asked about every file."""
+"""A real service for each module, with a loopback LLM that is asked about every file."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
