@@ -28,7 +28,7 @@ import psutil
 
 from benchmarks import load
 from benchmarks.extraction import files_in
-from ensemble import Settings
+from ensemble import Scanner, Settings
 from tests.running import MALJURY
 from tests.servers import KEY, Server, serving
 
@@ -128,7 +128,8 @@ def schema(samples: list[bytes], scratch: Path, _: int) -> bool:
 
 
 def sizes(samples: list[bytes], scratch: Path, _: int) -> bool:
-    small = min(samples, key=len)
+    with Scanner(BUNDLE, remember=False) as scanner:  # explaining a flagged file would triple the run
+        small = next(sample for sample in sorted(samples, key=len) if not scanner.scan(sample).flagged)
     costs = []
     for count in (10_000, 100_000):
         folder = scratch / f"{count}-files"

@@ -32,6 +32,7 @@ class TreeModel:
             cause = str(error).partition("\n")[0]
             raise BundleError(f"Cannot load {path} as a model of the engine {engine}: {cause}") from None
         self.width: int = self._model.num_feature
+        self._outputs = int(self._model.get_header_accessor().get_field("num_class")[0])
         self._dtype = np.dtype(self._model.input_type)
         self._paths: dict[int, _Paths] = {}
 
@@ -47,8 +48,7 @@ class TreeModel:
         so that the credits add up to this row's log-odds less those of the average training row.
         """
         rows = row[np.newaxis]
-        scores = self._scores(rows)[0]
-        output = int(scores.argmax()) if len(scores) > 2 else len(scores) - 1
+        output = int(self._scores(rows)[0].argmax()) if self._outputs > 2 else self._outputs - 1
         if output not in self._paths:
             self._paths[output] = _Paths(self._model, output)
         paths = self._paths[output]
@@ -68,7 +68,7 @@ class TreeModel:
 
     def _scores(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
         if not len(rows):
-            return np.empty((0, self._model.get_header_accessor().get_field("num_class")[0]))
+            return np.empty((0, self._outputs))
         scores = treelite.gtil.predict(self._model, self._input(rows), nthread=1)
         return np.asarray(scores[:, 0], np.float64)
 
