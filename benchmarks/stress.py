@@ -129,7 +129,9 @@ def schema(samples: list[bytes], scratch: Path, _: int) -> bool:
 
 def sizes(samples: list[bytes], scratch: Path, _: int) -> bool:
     with Scanner(BUNDLE, remember=False) as scanner:  # explaining a flagged file would triple the run
-        small = next(sample for sample in sorted(samples, key=len) if not scanner.scan(sample).flagged)
+        small = next(
+            sample for sample in sorted(samples, key=len) if scanner.scan(sample + b"1234").probability < 0.05
+        )
     costs = []
     for count in (10_000, 100_000):
         folder = scratch / f"{count}-files"
