@@ -4,13 +4,11 @@ import asyncio
 import signal
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 
 from ensemble.providers.engine import Answer, Engine, Row
-
-T = TypeVar("T")
 
 _stopping = threading.Event()
 
@@ -27,14 +25,6 @@ def watch_for_stop() -> None:
         signal.signal(signal.SIGTERM, stop)
 
 
-async def with_one_retry(call: Callable[[], Awaitable[T]]) -> T:
-    """A runner closes idle connections sooner than its caller does, which now and then resets a call."""
-    try:
-        return await call()
-    except aiohttp.ClientConnectionError:
-        return await call()
-
-
 class RemoteEngine:
     """`stand_in` answers after SIGTERM, and while a rolling update gives the runner another bundle."""
 
@@ -43,14 +33,18 @@ class RemoteEngine:
         self._timeout, self._stand_in = timeout, stand_in
 
     async def score(self, rows: list[Row]) -> list[Answer]:
-        async with asyncio.timeout(self._timeout):
-            answers = await with_one_retry(lambda: self._engine().score(rows))
-        return await self._stand_in.score(rows) if answers[0].holds_other_bundle else answers
+        return await self._ask(lambda engine: engine.score(rows))
 
-    async def attribute(self, row: Row) -> Answer:
+    async def attribute(self, rows: list[Row]) -> list[Answer]:
+        return await self._ask(lambda engine: engine.attribute(rows))
+
+    async def _ask(self, call: Callable[[Engine], Awaitable[list[Answer]]]) -> list[Answer]:
         async with asyncio.timeout(self._timeout):
-            answer = await with_one_retry(lambda: self._engine().attribute(row))
-        return await self._stand_in.attribute(row) if answer.holds_other_bundle else answer
+            try:
+                answers = await call(self._engine())
+            except aiohttp.ClientConnectionError:  # a runner may close an idle connection just as we use it
+                answers = await call(self._engine())
+        return await call(self._stand_in) if answers[0].holds_other_bundle else answers
 
     def _engine(self) -> Engine:
         return self._stand_in if _stopping.is_set() else self._runner

@@ -1,7 +1,7 @@
 """A call to a model costs far more than a row, so scans that run together share their calls."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ensemble.providers.engine import Answer, Engine, Row
@@ -9,35 +9,45 @@ from ensemble.providers.engine import Answer, Engine, Row
 T = TypeVar("T")
 
 LONGEST_WAIT = 0.025
+SMALLEST_PART = 8
 
 
 class Batched:
-    """Joins the rows that arrive together, or during a call, into one call."""
+    """An engine whose calls are shared."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._scores, self._attributions = _Line(engine.score), _Line(engine.attribute)
+
+    async def score(self, rows: list[Row]) -> list[Answer]:
+        return await self._scores.join(rows)
+
+    async def attribute(self, rows: list[Row]) -> list[Answer]:
+        return await self._attributions.join(rows)
+
+
+class _Line:
+    """Joins the rows that arrive together, or during a call, into one call."""
+
+    def __init__(self, call: Callable[[list[Row]], Awaitable[list[Answer]]]) -> None:
+        self._call = call
         self._waiting: list[tuple[Row, asyncio.Future[Answer]]] = []
         self._sender: asyncio.Task[None] | None = None
 
-    async def score(self, rows: list[Row]) -> list[Answer]:
+    async def join(self, rows: list[Row]) -> list[Answer]:
         answers: list[asyncio.Future[Answer]] = [asyncio.Future() for _ in rows]
         self._waiting += zip(rows, answers, strict=True)
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_waiting())
         return [await answer for answer in answers]
 
-    async def attribute(self, row: Row) -> Answer:
-        return await self._engine.attribute(row)
-
     async def _send_waiting(self) -> None:
         while batch := [(row, answer) for row, answer in self._waiting if not answer.done()]:
             self._waiting = []
             try:
-                results = await self._engine.score([row for row, _ in batch])
+                results = await self._call([row for row, _ in batch])
             except Exception as error:
-                results = [Answer(failure=f"Its runner did not answer ({type(error).__name__}).")] * len(
-                    batch
-                )
+                silence = Answer(failure=f"Its runner did not answer ({type(error).__name__}).")
+                results = [silence] * len(batch)
             for (_, answer), result in zip(batch, results, strict=True):
                 if not answer.done():
                     answer.set_result(result)
@@ -46,7 +56,8 @@ class Batched:
 class Convoy:
     """Lets parsed files go on together, once as many are ready as are still being parsed.
 
-    The workers stay busy with the other half meanwhile, and a file that is alone never waits.
+    The workers stay busy with the other half meanwhile, and a file that is alone never waits. A small group
+    stays whole, or every pass would halve it until each file had calls of its own.
     """
 
     def __init__(self) -> None:
@@ -62,7 +73,7 @@ class Convoy:
             self._under_way -= 1
         departure: asyncio.Future[None] = asyncio.Future()
         self._ready.append(departure)
-        if len(self._ready) >= self._under_way:
+        if not self._under_way or len(self._ready) >= max(self._under_way, SMALLEST_PART):
             self._depart()
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(LONGEST_WAIT, self._depart)

@@ -2,17 +2,19 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
 from ensemble.errors import MaljuryError
 from ensemble.evidence.further import FurtherView
 from ensemble.evidence.views import Evidence, Vector
+from ensemble.fusion.odds import Floats
 from ensemble.fusion.opinion import Opinion
 from ensemble.providers.base import Provider
 from ensemble.providers.spec import ProviderSpec, TreeEngineName
@@ -21,8 +23,11 @@ if TYPE_CHECKING:
     from ensemble.providers.trees import TreeModel
 
 
+_Work = Callable[["TreeModel", Vector], NDArray[Any]]
+
+
 class Row(BaseModel):
-    """One sample for one provider. The values are base64 of float32, so that NaN survives JSON."""
+    """One sample for one provider. Numbers travel as base64, which is quick and lets NaN survive JSON."""
 
     provider: str
     bundle: str
@@ -30,40 +35,47 @@ class Row(BaseModel):
 
     @classmethod
     def of(cls, provider: str, bundle: str, vector: Vector) -> Self:
-        values = base64.b64encode(vector.astype("<f4").tobytes()).decode()
-        return cls(provider=provider, bundle=bundle, values=values)
+        return cls(provider=provider, bundle=bundle, values=_encoded(vector, "<f4"))
 
     def vector(self) -> Vector:
-        return np.frombuffer(base64.b64decode(self.values), "<f4")
+        return _decoded(self.values, "<f4")
+
+
+class Answer(BaseModel):
+    """A failure is data, because an exception would fail the rest of the batch and lose its message."""
+
+    values: str = ""
+    failure: str | None = None
+    holds_other_bundle: bool = False
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> Self:
+        return cls(values=_encoded(values, "<f8"))
+
+    def unwrap(self) -> Floats:
+        if self.failure is not None:
+            raise MaljuryError(self.failure)
+        return _decoded(self.values, "<f8")
+
+
+def _encoded(numbers: ArrayLike, dtype: str) -> str:
+    return base64.b64encode(np.asarray(numbers, dtype).tobytes()).decode()
+
+
+def _decoded(text: str, dtype: str) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text), dtype)
 
 
 class OtherBundleError(MaljuryError):
     """The row is for a bundle that this engine does not hold."""
 
 
-class Answer(BaseModel):
-    """A failure is data, because an exception would fail the rest of the batch and lose its message."""
-
-    values: list[float] = []
-    failure: str | None = None
-    holds_other_bundle: bool = False
-
-    @classmethod
-    def of_error(cls, error: Exception) -> Self:
-        return cls(failure=str(error), holds_other_bundle=isinstance(error, OtherBundleError))
-
-    def unwrap(self) -> list[float]:
-        if self.failure is not None:
-            raise MaljuryError(self.failure)
-        return self.values
-
-
 class Engine(Protocol):
     async def score(self, rows: list[Row]) -> list[Answer]:
         """Per row, its probability, or one per class."""
 
-    async def attribute(self, row: Row) -> Answer:
-        """Each feature's part in the row's score."""
+    async def attribute(self, rows: list[Row]) -> list[Answer]:
+        """Per row, each feature's part in its score."""
 
 
 class LocalEngine:
@@ -78,28 +90,28 @@ class LocalEngine:
             self._load(provider)
 
     async def score(self, rows: list[Row]) -> list[Answer]:
+        return self._answer(rows, lambda model, values: model.predict(values))
+
+    async def attribute(self, rows: list[Row]) -> list[Answer]:
+        return self._answer(rows, lambda model, values: model.attribute(values))
+
+    def _answer(self, rows: Sequence[Row], work: _Work) -> list[Answer]:
         batches: dict[tuple[str, str], list[int]] = defaultdict(list)
         for index, row in enumerate(rows):
             batches[row.provider, row.bundle].append(index)
         answers: dict[int, Answer] = {}
         for indexes in batches.values():
-            answers.update(zip(indexes, self._score([rows[index] for index in indexes]), strict=True))
+            answers.update(zip(indexes, self._run([rows[index] for index in indexes], work), strict=True))
         return [answers[index] for index in range(len(rows))]
 
-    async def attribute(self, row: Row) -> Answer:
+    def _run(self, rows: Sequence[Row], work: _Work) -> list[Answer]:
         try:
-            return Answer(values=self._model(row).attribute(row.vector()).tolist())
-        except Exception as error:
-            return Answer.of_error(error)
-
-    def _score(self, rows: Sequence[Row]) -> list[Answer]:
-        try:
-            scores = self._model(rows[0]).predict(np.stack([row.vector() for row in rows]))
+            results = work(self._model(rows[0]), np.stack([row.vector() for row in rows]))
         except Exception as error:
             if len(rows) > 1:  # a bad row fails alone
-                return [self._score([row])[0] for row in rows]
-            return [Answer.of_error(error)]
-        return [Answer(values=values) for values in scores.reshape(len(rows), -1).tolist()]
+                return [self._run([row], work)[0] for row in rows]
+            return [Answer(failure=str(error), holds_other_bundle=isinstance(error, OtherBundleError))]
+        return [Answer.of(values) for values in results]
 
     def _model(self, row: Row) -> "TreeModel":
         if row.bundle != self._bundle:
@@ -120,7 +132,7 @@ class TreeProvider(Provider):
         super().__init__(spec)
         self._bundle, self._engine = bundle, engine
 
-    async def scores(self, evidence: Evidence) -> list[float]:
+    async def scores(self, evidence: Evidence) -> Floats:
         [answer] = await self._engine.score([self._row(evidence)])
         return answer.unwrap()
 
@@ -136,7 +148,8 @@ class TreeProvider(Provider):
         return Opinion(self.name, probability=probability)
 
     async def explain(self, evidence: Evidence) -> dict[str, float]:
-        attribution = np.array((await self._engine.attribute(self._row(evidence))).unwrap(), np.float32)
+        [answer] = await self._engine.attribute([self._row(evidence)])
+        attribution = answer.unwrap().astype(np.float32)
         return evidence.views[str(self.spec.view)].topics(self.spec.features, attribution)
 
     def _row(self, evidence: Evidence) -> Row:

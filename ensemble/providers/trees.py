@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,43 +35,37 @@ class TreeModel:
         self.width: int = self._model.num_feature
         self._outputs = int(self._model.get_header_accessor().get_field("num_class")[0])
         self._dtype = np.dtype(self._model.input_type)
-        self._paths: dict[int, _Paths] = {}
 
     def predict(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
         """Per row: the probability of malware, the outlier score in 0..1, or one probability per class."""
-        scores = self._scores(rows)
-        return scores if scores.shape[1] > 2 else scores[:, -1]
+        scores = np.empty((0, self._outputs))
+        if len(rows):
+            scores = treelite.gtil.predict(self._model, self._input(rows), nthread=1)[:, 0]
+        return np.asarray(scores if self._outputs > 2 else scores[:, -1], np.float64)
 
-    def attribute(self, row: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Each feature's push, in log-odds, towards malware, an outlier, or the likeliest of many classes.
+    def attribute(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Per row, each feature's push towards malware or an outlier, in log-odds.
 
         Path attribution (Saabas): a split's feature is credited with E[output | child] - E[output | node],
-        so that the credits add up to this row's log-odds less those of the average training row.
+        so that the credits add up to the row's log-odds less those of the average training row.
         """
-        rows = row[np.newaxis]
-        output = int(self._scores(rows)[0].argmax()) if self._outputs > 2 else self._outputs - 1
-        if output not in self._paths:
-            self._paths[output] = _Paths(self._model, output)
-        paths = self._paths[output]
-        credit = paths.credit(treelite.gtil.predict_leaf(self._model, self._input(rows), nthread=1)[0])
+        credit = self._paths.credit(treelite.gtil.predict_leaf(self._model, self._input(rows), nthread=1))
         if self.engine in ("forest", "anomaly"):
-            credit *= self._log_odds_per_unit(paths.expected, credit.sum())
+            credit *= self._log_odds_per_unit(credit.sum(axis=1, keepdims=True))
         return credit.astype(np.float32)
 
-    def _log_odds_per_unit(self, expected: float, change: float) -> float:
+    @cached_property
+    def _paths(self) -> "_Paths":
+        return _Paths(self._model)
+
+    def _log_odds_per_unit(self, change: NDArray[np.float64]) -> NDArray[np.float64]:
         """A forest averages probabilities or depths; this is the slope of log-odds over such a change."""
-        change = change if abs(change) > 1e-9 else 1e-9
-        ends = np.array([expected, expected + change]) / self._model.num_tree
+        change = np.where(np.abs(change) > 1e-9, change, 1e-9)
+        ends = (self._paths.expected + change * [0, 1]) / self._model.num_tree
         if self.engine == "anomaly":
             ends = 2 ** (-ends / self._model.get_header_accessor().get_field("ratio_c")[0])
         ends = 1e-3 + ends * (1 - 2e-3)  # a unanimous forest has no log-odds
-        return float(np.diff(np.log(ends / (1 - ends)))[0] / change)
-
-    def _scores(self, rows: NDArray[np.float32]) -> NDArray[np.float64]:
-        if not len(rows):
-            return np.empty((0, self._outputs))
-        scores = treelite.gtil.predict(self._model, self._input(rows), nthread=1)
-        return np.asarray(scores[:, 0], np.float64)
+        return np.asarray(np.diff(np.log(ends / (1 - ends))) / change)
 
     def _input(self, rows: NDArray[np.float32]) -> NDArray[Any]:
         if rows.ndim != 2 or rows.shape[1] != self.width:  # Treelite would pad a short row in silence
@@ -87,9 +82,9 @@ def _load(engine: TreeEngineName, path: Path) -> Any:
 
 
 class _Paths:
-    """The nodes of all trees in flat arrays, with what the step into each adds to one output."""
+    """The nodes of all trees in flat arrays, with what the step into each adds to the output."""
 
-    def __init__(self, model: Any, output: int) -> None:
+    def __init__(self, model: Any) -> None:
         trees = [model.get_tree_accessor(index) for index in range(model.num_tree)]
 
         def field(name: str) -> NDArray[Any]:
@@ -102,12 +97,9 @@ class _Paths:
         inner = left >= 0
         left, right = (child + np.repeat(self._roots, sizes) for child in (left, right))
 
-        classes = model.get_header_accessor().get_field("class_id")
-        if classes[0] < 0:  # each leaf holds a value for every class
-            value = np.zeros(len(inner))
-            value[~inner] = np.concatenate([_leaf_column(tree, output) for tree in trees])
-        else:
-            value = field("leaf_value").astype(np.float64) * np.repeat(classes == output, sizes)
+        value = field("leaf_value").astype(np.float64)
+        if len(trees[0].get_field("leaf_vector")):  # a Random Forest's leaves hold both classes' shares
+            value[~inner] = np.concatenate([_last_class(tree) for tree in trees])
         cover = field("sum_hess" if len(trees[0].get_field("sum_hess")) else "data_count").astype(np.float64)
         cover = np.maximum(cover, 1e-12) if len(cover) == len(value) else np.ones(len(value))
 
@@ -126,16 +118,20 @@ class _Paths:
 
     def credit(self, leaves: NDArray[Any]) -> NDArray[np.float64]:
         """Climb from the leaf that each tree chose. Treelite has dealt with categories and missing values."""
-        nodes = self._roots + leaves.astype(np.intp)
-        visited = []
+        size = len(leaves) * self._width
+        nodes = (self._roots + leaves.astype(np.intp)).ravel()
+        row_starts = np.arange(0, size, self._width).repeat(len(self._roots))
+        cells, steps = [], []
         while len(nodes):
-            nodes = nodes[self._parent[nodes] >= 0]
-            visited.append(nodes)
+            climbing = self._parent[nodes] >= 0
+            nodes, row_starts = nodes[climbing], row_starts[climbing]
+            cells.append(row_starts + self._feature[nodes])
+            steps.append(self._step[nodes])
             nodes = self._parent[nodes]
-        path = np.concatenate(visited)
-        return np.bincount(self._feature[path], self._step[path], self._width).astype(np.float64)
+        credit = np.bincount(np.concatenate(cells), np.concatenate(steps), size)
+        return np.asarray(credit, np.float64).reshape(len(leaves), -1)
 
 
-def _leaf_column(tree: Any, output: int) -> NDArray[np.float64]:
-    starts = tree.get_field("leaf_vector_begin")[tree.get_field("cleft") < 0].astype(np.intp)
-    return np.asarray(tree.get_field("leaf_vector")[starts + output], np.float64)
+def _last_class(tree: Any) -> NDArray[np.float64]:
+    ends = tree.get_field("leaf_vector_end")[tree.get_field("cleft") < 0].astype(np.intp)
+    return np.asarray(tree.get_field("leaf_vector")[ends - 1], np.float64)

@@ -49,7 +49,7 @@ def test_a_runner_with_another_bundle_costs_no_vote():
     remote = RemoteEngine(SimpleNamespace(to_async=LocalEngine("xgboost", "newer", {})), 10, ours)
 
     async def answers(engine):
-        return [answer.unwrap() for answer in (*await engine.score([row]), await engine.attribute(row))]
+        return [list(it.unwrap()) for it in (*await engine.score([row]), *await engine.attribute([row]))]
 
     assert asyncio.run(answers(remote)) == asyncio.run(answers(ours))
 

@@ -1,5 +1,6 @@
 import asyncio
 
+from ensemble.providers import batching
 from ensemble.providers.batching import Batched, Convoy
 from ensemble.providers.engine import Answer, Row
 
@@ -12,7 +13,9 @@ class Echo:
         self.sizes.append(len(rows))
         if any(row.values == "dead" for row in rows):
             raise ConnectionError
-        return [Answer(values=[float(row.values)]) for row in rows]
+        return [Answer.of(float(row.values)) for row in rows]
+
+    attribute = score
 
 
 def row(value):
@@ -30,13 +33,30 @@ def test_files_that_are_parsed_one_after_another_share_calls_and_keep_their_answ
 
     async def scan(number):
         [answer] = await engine.score([row(await convoy.join(parse(number)))])
-        return answer.values[0]
+        return answer.unwrap()[0]
 
     async def everything():
         return await asyncio.gather(*map(scan, range(1, 33)))
 
     assert asyncio.run(everything()) == list(range(1, 33))
     assert sum(echo.sizes) == 32 and len(echo.sizes) < 12
+
+
+def test_a_small_group_stays_whole_and_shares_its_explanations(monkeypatch):
+    monkeypatch.setattr(batching, "LONGEST_WAIT", 30)
+    echo, convoy = Echo(), Convoy()
+    engine = Batched(echo)
+
+    async def explain(number):
+        await convoy.join(asyncio.sleep(number / 500))
+        [answer] = await engine.attribute([row(number)])
+        return answer.unwrap()[0]
+
+    async def everything():
+        return await asyncio.gather(*map(explain, range(6)))
+
+    assert asyncio.run(everything()) == list(range(6))
+    assert echo.sizes == [6]
 
 
 def test_a_file_does_not_wait_for_ones_that_never_finish():
@@ -54,4 +74,4 @@ def test_a_failed_call_fails_its_rows_and_not_the_next():
         return await engine.score([row("dead"), row(1)]), await engine.score([row(2)])
 
     failed, [later] = asyncio.run(everything(Batched(Echo())))
-    assert all("ConnectionError" in answer.failure for answer in failed) and later.values == [2]
+    assert all("ConnectionError" in answer.failure for answer in failed) and later.unwrap() == [2]

@@ -27,6 +27,6 @@ def test_a_bad_row_fails_alone(pool, launchers):
         Row.of("x", bundle.id, vector),
     ]
     first, *failed, last = asyncio.run(local_engine(bundle, "forest").score([good, *bad, good]))
-    assert first == last and 0 < first.values[0] < 1
+    assert first == last and 0 < first.unwrap()[0] < 1
     assert all(answer.failure and not answer.values for answer in failed)
     assert "other@1" in failed[1].failure
