@@ -24,6 +24,7 @@ from ensemble.providers.health import Monitor
 from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
 from ensemble.scanner import Pipeline
 from ensemble.settings import Settings
+from runners.defaults import QUIET, calm_the_collector
 from runners.llms import LLM_RUNNERS, RemoteCaller
 from runners.remote import RemoteEngine, watch_for_stop
 from runners.trees import TREE_RUNNERS
@@ -46,7 +47,7 @@ def _depends(runner: Any) -> Any:
     traffic={"timeout": 120},
     runner_probe={"enabled": False},  # a dead runner is a missing vote, not a dead service
     metrics={"enabled": False},  # BentoML's keep a series per path for ever, and strangers choose paths
-    logging={"access": {"enabled": False}},
+    **QUIET,
 )
 @bentoml.asgi_app(create_app(), path="/v1")
 class Maljury:
@@ -102,6 +103,7 @@ class Maljury:
             # These start with us. A scan that came before they had loaded would lose their votes.
             loading = (getattr(self, name).is_ready(RUNNERS_START_WITHIN) for name in TREE_ENGINES)
             await asyncio.gather(*loading, return_exceptions=True)
+        calm_the_collector()
 
     @bentoml.on_shutdown
     async def shut_down(self) -> None:

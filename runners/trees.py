@@ -9,7 +9,7 @@ from ensemble.bundle.seating import local_engine
 from ensemble.providers.engine import Answer, Row
 from ensemble.providers.spec import TREE_ENGINES, TreeEngineName
 from ensemble.settings import Settings
-from runners.defaults import runner
+from runners.defaults import calm_the_collector, runner
 
 
 class TreeRunner:
@@ -19,14 +19,15 @@ class TreeRunner:
         settings = Settings.load()
         self._engine = local_engine(load_bundle(settings.bundle, settings), self.engine)
         self._engine.load_all()
+        calm_the_collector()
 
     @bentoml.api(batchable=True, max_batch_size=256)
     async def score(self, rows: list[Row]) -> list[Answer]:
         return await self._engine.score(rows)
 
     @bentoml.api
-    async def attribute(self, row: Row) -> Answer:
-        return await self._engine.attribute(row)
+    async def attribute(self, rows: list[Row]) -> list[Answer]:
+        return await self._engine.attribute(rows)
 
 
 @runner("lightgbm")
