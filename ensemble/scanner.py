@@ -29,7 +29,7 @@ from ensemble.providers.llm.panel import Caller, Ledger, Panel
 from ensemble.providers.spec import VENDORS, Vendor
 from ensemble.report import Report
 from ensemble.samples import Sample, name_of, read_sample, size_of
-from ensemble.scanning import AsyncScanning, Options
+from ensemble.scanning import AsyncScanning, Options, check_request, has_further
 from ensemble.settings import Settings
 
 QUICK = 2**18
@@ -81,9 +81,8 @@ class Pipeline(AsyncScanning):
         self._convoy = Convoy()
 
     async def scan(self, sample: Sample | None, **options: Unpack[Options]) -> Report:
+        check_request(sample, options)
         self._check_scores(options.get("scores", {}))
-        if sample is None and not _has_further(options):
-            raise InputError("There is nothing to scan: give a file, a sandbox report or memory.")
         size = size_of(sample)
         is_heavy = size > HEAVY and not isinstance(sample, bytes)
         async with self._heavy_files if is_heavy else nullcontext():
@@ -96,20 +95,19 @@ class Pipeline(AsyncScanning):
         if sample is None:
             further = await self._read_further(options)
             report = Report(path=path, bundle=self.bundle.id).replace(**further.hashes)
-            return await self._scan_file(None, report, replace(request, further=further))
+            return await self._scan_file(Entry(report), replace(request, further=further))
         try:
             data, sha256 = self._read(sample) if is_quick else await asyncio.to_thread(self._read, sample)
         except SampleError as error:
             return Report(path=path).failed(error.code, str(error))
-        report = Report(path=path, sha256=sha256, bundle=self.bundle.id)
-        if can_unpack(filetype.identify(data)):
-            return await self._scan_archive(data, report, request)
-        if _has_further(options):
+        file = Entry.of(data, Report(path=path, sha256=sha256, bundle=self.bundle.id))
+        if can_unpack(file.file_type):
+            return await self._scan_archive(file, request)
+        if has_further(options):
             further = await self._read_further(options)
-            hashed = report if "sha256" in further.hashes else await _with_hashes(report, data)
-            further.require_same_file(hashed)
+            further.require_same_file(file.report if "sha256" in further.hashes else await _with_hashes(file))
             request = replace(request, further=further)
-        return await self._scan_file(data, report, request)
+        return await self._scan_file(file, request)
 
     async def close(self) -> None:
         await self.panel.close()
@@ -138,18 +136,16 @@ class Pipeline(AsyncScanning):
             if not 0 <= score <= 1:
                 raise InputError(f"The score of {name}, {score}, is not between 0 and 1.")
 
-    async def _scan_file(
-        self, data: bytes | None, report: Report, request: Request, archive: str | None = None
-    ) -> Report:
-        """With no `data`, the request's further evidence is all that there is."""
+    async def _scan_file(self, file: Entry, request: Request, archive: str | None = None) -> Report:
+        """If it has no `data`, the request's further evidence is all that there is."""
         if self.store is None:
-            return (await self._scan_new(data, report, request))[0]
-        key, options = self._key(request, data is not None), request.options
+            return (await self._scan_new(file, request))[0]
+        report, options, key = file.report, request.options, self._key(request, file.data is not None)
         if report.sha256 and options.get("cache", True):
             known = await self.store.recall(report.sha256, key, report.path)
             if known:
                 return known
-        report, is_whole = await self._scan_new(data, report, request)
+        report, is_whole = await self._scan_new(file, request)
         supplied = bool(options.get("scores") or request.further.views)
         return await self.store.record(
             report, key=key if is_whole else None, supplied=supplied, archive=archive
@@ -171,24 +167,23 @@ class Pipeline(AsyncScanning):
             basis += [has_file, request.further.basis]
         return hashlib.sha256(json.dumps(basis, sort_keys=True).encode()).hexdigest()[:32]
 
-    async def _scan_new(self, data: bytes | None, report: Report, request: Request) -> tuple[Report, bool]:
+    async def _scan_new(self, file: Entry, request: Request) -> tuple[Report, bool]:
         """The report, and whether it may be used again."""
         scores, further = request.options.get("scores", {}), request.further.views
+        report, data, file_type = file.report, file.data, file.file_type
         if data is None:
             return await self._court.judge(
                 report, Evidence(report.sha256, views=further, scores=scores), request
             )
-        file_type = filetype.identify(data)
-        report = report.replace(size=len(data), file_type=file_type.name)
         try:
             if file_type == filetype.CUT_SHORT:
                 raise SampleError(f"It is {file_type.description}.", "truncated")
             if file_type != filetype.PE:
-                report = (await _with_hashes(report, data)).unsupported(file_type.description)
+                report = (await _with_hashes(file)).unsupported(file_type.description)
                 return await self._unless_flagged(report, request)
             examined = await self._convoy.join(self.pool.run(examine, data, str(report.sha256)))
         except SampleError as error:
-            report = (await _with_hashes(report, data)).failed(error.code, str(error))
+            report = (await _with_hashes(file)).failed(error.code, str(error))
             return (await self._unless_flagged(report, request))[0], False
         report = report.replace(sha1=examined.sha1, md5=examined.md5, facts=examined.facts)
         evidence = Evidence(report.sha256, data, examined.facts, {**examined.views, **further}, scores)
@@ -198,43 +193,39 @@ class Pipeline(AsyncScanning):
         """Further evidence can flag a file that could not be examined. It cannot clear one."""
         if not request.further.views or not unscanned.error:
             return unscanned, True
-        judged, is_whole = await self._scan_new(None, unscanned.replace(error=None), request)
+        judged, is_whole = await self._scan_new(Entry(unscanned.replace(error=None)), request)
         if judged.flagged:
             cause = f"The file itself was not examined. {unscanned.error.message}"
             return judged.replace(reasons=[*judged.reasons, cause]), is_whole
         reasons = ["The further evidence does not flag it, and cannot clear it."]
         return unscanned.replace(providers=judged.providers, reasons=reasons), is_whole
 
-    async def _scan_archive(self, data: bytes, report: Report, request: Request) -> Report:
+    async def _scan_archive(self, file: Entry, request: Request) -> Report:
         options, settings = request.options, self.settings
-        if options.get("scores") or _has_further(options):
+        if options.get("scores") or has_further(options):
             raise InputError("Scores and further evidence describe one program, and this is an archive.")
         slots = asyncio.Semaphore(self.concurrency)
 
         async def scan_entry(entry: Entry, archive: str | None) -> Report:
             if entry.data is not None:
                 async with slots:
-                    return await self._scan_file(entry.data, entry.report, request, archive)
-            members = await asyncio.gather(*(scan_entry(member, report.sha256) for member in entry.members))
+                    return await self._scan_file(entry, request, archive)
+            members = await asyncio.gather(*(scan_entry(each, file.report.sha256) for each in entry.members))
             whole = entry.report.with_members(members) if members else entry.report
             return await self.store.record(whole, archive=archive) if self.store and whole.sha256 else whole
 
         async with self._heavy_archives:
             limits = Budget.of(settings), settings.max_archive_depth
             try:
-                top = await self.pool.run(expand, data, report, tuple(options.get("passwords", ())), *limits)
+                top = await self.pool.run(expand, file, tuple(options.get("passwords", ())), *limits)
             except SampleError as error:
-                report = report.replace(size=len(data), file_type=filetype.identify(data).name)
-                top = Entry((await _with_hashes(report, data)).failed(error.code, str(error)))
+                top = Entry((await _with_hashes(file)).failed(error.code, str(error)))
             if top.size > HEAVY:
                 return await scan_entry(top, None)
         return await scan_entry(top, None)
 
 
-def _has_further(options: Options) -> bool:
-    return bool(options.get("sandbox_report") or options.get("memory"))
-
-
-async def _with_hashes(report: Report, data: bytes) -> Report:
+async def _with_hashes(file: Entry) -> Report:
+    data = file.data or b""
     hashes = older_hashes(data) if len(data) < QUICK else await asyncio.to_thread(older_hashes, data)
-    return report.replace(**hashes)
+    return file.report.replace(**hashes)

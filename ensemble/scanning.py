@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Mapp
 from itertools import islice
 from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
 
+from ensemble.errors import InputError
 from ensemble.report import Report
 from ensemble.samples import Sample, StrPath
 
@@ -35,6 +36,20 @@ class Options(TypedDict, total=False):
     """A Cuckoo or CAPE report of this file, or a list of API names."""
     memory: StrPath | None
     """A folder of Volatility 3 output, or a VolMemLyzer CSV file."""
+
+
+def has_further(options: Options) -> bool:
+    return bool(options.get("sandbox_report") or options.get("memory"))
+
+
+def check_request(sample: Sample | None, options: Options) -> None:
+    """A misspelt `llm=False` that passed in silence would send a file's digest to a vendor."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unknown option {min(unknown)!r}; a scan takes {', '.join(Options.__annotations__)}")
+    if isinstance(options.get("passwords"), str):
+        raise TypeError("passwords takes a list, even of one")
+    if sample is None and not has_further(options):
+        raise InputError("There is nothing to scan: give a file, a sandbox report or memory.")
 
 
 class AsyncScanning(ABC):

@@ -8,11 +8,12 @@ import sys
 import pytest
 
 import ensemble
-from ensemble import Report, Scanner, Settings
+from ensemble import Client, Report, Scanner, Settings
 from ensemble.cli.tally import Tally
 from ensemble.errors import InputError
 from tests.juries import CLEAN, pipeline, scan
 from tests.running import essence
+from tests.servers import free_port
 
 
 def exit_code(report, fail_on="suspicious"):
@@ -128,6 +129,16 @@ def test_misuse_raises(starter, launcher):
         starter.scan(launcher, scores={"av": 0.5})
     with pytest.raises(TypeError):
         starter.scan_many("one/path.exe")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"llms": False}, "unknown option 'llms'"), ({"passwords": "secret"}, "a list")]
+)
+def test_a_mistyped_option_is_not_passed_over(starter, launcher, options, message):
+    with Client(f"http://127.0.0.1:{free_port()}", retries=0) as client:
+        for scanner in (starter, client):
+            with pytest.raises(TypeError, match=message):
+                scanner.scan(launcher, **options)
 
 
 def test_the_default_bundle_gives_the_published_models_probability(test_data, corpus):

@@ -36,8 +36,7 @@ class Connection:
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             limits=httpx.Limits(max_keepalive_connections=None, keepalive_expiry=4),  # the service's is 5 s
             trust_env=not loopback,  # a proxy would take the key off this machine
-            verify=address.scheme
-            == "https",  # loading certificates is slow, and plain HTTP has no use for them
+            verify=address.scheme == "https",  # plain HTTP is spared the slow loading of certificates
         )
 
     async def request(

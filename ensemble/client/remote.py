@@ -13,7 +13,7 @@ from ensemble.client.upload import upload
 from ensemble.errors import SampleError, ServiceError
 from ensemble.report import Report
 from ensemble.samples import Sample, name_of
-from ensemble.scanning import NOTICE_HEADER, AsyncScanning, Options, Scanning
+from ensemble.scanning import NOTICE_HEADER, AsyncScanning, Options, Scanning, check_request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,6 +41,7 @@ class AsyncClient(AsyncScanning, RemoteDesk):
         self._connection = Connection(url, api_key, timeout, retries)
 
     async def scan(self, sample: Sample | None, **options: Unpack[Options]) -> Report:
+        check_request(sample, options)
         name = name_of(sample, options.get("name"))
         query = {key: options.get(key) for key in ("explain", "cache", "llm")} | {"name": name}
         try:

@@ -29,8 +29,6 @@ def upload(sample: Sample | None, options: Options) -> Iterator[dict[str, Any]]:
             parts.append(("scores", (None, json.dumps(dict(scores)))))
 
         if sample is None:
-            if not parts:
-                raise InputError("There is nothing to scan: give a file, a sandbox report or memory.")
             yield {"files": parts}
             return
         file = io.BytesIO(sample) if isinstance(sample, bytes) else opened.enter_context(open_sample(sample))

@@ -11,8 +11,6 @@ from ensemble.evidence.views import EmberView, View
 from ensemble.report import Facts
 from ensemble.samples import read_sample
 
-DEFAULT_LIMIT = 256 * 2**20
-
 
 @dataclass(frozen=True)
 class Examined:
@@ -45,7 +43,7 @@ def examine(data: bytes, sha256: str) -> Examined:
     return Examined(sha256, **older_hashes(data), facts=facts_of(data, pe, record), views=views)
 
 
-def examine_path(path: Path, limit: int = DEFAULT_LIMIT) -> Examined:
+def examine_path(path: Path, limit: int) -> Examined:
     """A file that is not a PE has hashes only."""
     data = read_sample(path, limit)
     sha256 = hashlib.sha256(data).hexdigest()

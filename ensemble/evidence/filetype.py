@@ -25,6 +25,7 @@ BZIP2 = FileType("bzip2", "a bzip2 archive")
 ZSTD = FileType("zstd", "a Zstandard archive")
 ISO = FileType("iso", "an ISO disc image")
 DISK = FileType("disk", "a virtual disk")
+UNKNOWN = FileType("unknown", "of an unknown type")
 
 CONTAINERS = frozenset({ZIP, SEVEN_ZIP, TAR, GZIP, RAR, CAB, XZ, BZIP2, ZSTD, ISO, DISK})
 """The types that hold other files, whether or not they can be unpacked."""
@@ -74,7 +75,7 @@ def identify(data: bytes) -> FileType:
     if data.startswith(b"MZ"):
         cut_short = len(data) < max(_DOS_HEADER, header + 4)
         return CUT_SHORT if cut_short else FileType("dos", "a DOS program, or has a damaged PE signature")
-    return FileType("unknown", "of an unknown type")
+    return UNKNOWN
 
 
 def _by_signature(data: bytes) -> FileType | None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from ensemble.evidence import filetype
 from ensemble.evidence.archives import Budget, Member, can_unpack, unpack
@@ -19,7 +20,13 @@ class Entry:
 
     report: Report
     data: bytes | None = None
+    file_type: filetype.FileType = filetype.UNKNOWN
     members: list["Entry"] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, data: bytes, report: Report) -> Self:
+        file_type = filetype.identify(data)
+        return cls(report.replace(size=len(data), file_type=file_type.name), data, file_type)
 
     @property
     def size(self) -> int:
@@ -27,8 +34,8 @@ class Entry:
         return len(self.data or b"") + sum(member.size for member in self.members)
 
 
-def expand(data: bytes, report: Report, passwords: Sequence[str], budget: Budget, depth: int) -> Entry:
-    return _Expansion(passwords, budget, depth).archive(data, report, 1)
+def expand(archive: Entry, passwords: Sequence[str], budget: Budget, depth: int) -> Entry:
+    return _Expansion(passwords, budget, depth).archive(archive, 1)
 
 
 @dataclass
@@ -37,13 +44,13 @@ class _Expansion:
     budget: Budget
     deepest: int
 
-    def archive(self, data: bytes, report: Report, depth: int) -> Entry:
-        file_type = filetype.identify(data)
-        report = report.replace(size=len(data), file_type=file_type.name, **older_hashes(data))
+    def archive(self, packed: Entry, depth: int) -> Entry:
+        assert packed.data
+        report = packed.report.replace(**older_hashes(packed.data))
         if depth > self.deepest:
             message = f"Archives are nested more than {self.deepest} deep (MALJURY_MAX_ARCHIVE_DEPTH)."
             return Entry(report.failed("archive_limit", message))
-        unpacked = unpack(data, file_type, self.passwords, self.budget)
+        unpacked = unpack(packed.data, packed.file_type, self.passwords, self.budget)
         self.budget = unpacked.budget
         if document := unpacked.document:
             return Entry(report.replace(file_type=document.name).unsupported(document.description))
@@ -61,7 +68,5 @@ class _Expansion:
         if member.data is None:
             assert member.problem
             return Entry(report.failed(**dict(member.problem)))
-        report = report.replace(sha256=hashlib.sha256(member.data).hexdigest())
-        if can_unpack(filetype.identify(member.data)):
-            return self.archive(member.data, report, depth + 1)
-        return Entry(report, member.data)
+        entry = Entry.of(member.data, report.replace(sha256=hashlib.sha256(member.data).hexdigest()))
+        return self.archive(entry, depth + 1) if can_unpack(entry.file_type) else entry

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def test_missing_values_survive_json():
 def test_a_bad_row_fails_alone(pool, launchers):
     bundle = load_bundle("starter", Settings())
     spec = next(spec for spec in bundle.manifest.providers if spec.engine == "forest")
-    [examined] = pool.map(examine_path, launchers[:1])
+    [examined] = pool.map(partial(examine_path, limit=2**20), launchers[:1])
     vector = examined.views["header"].row(spec.features)
     good = Row.of("forest", bundle.id, vector)
     bad = [
