@@ -29,7 +29,8 @@ from ensemble.fusion.thresholds import files_needed, within_budget
 from ensemble.fusion.weights import Objective
 from ensemble.lab.datasets import load_dataset
 from ensemble.lab.metrics import measure, measure_flags
-from ensemble.lab.opinions import OpinionTable, from_scores
+from ensemble.lab.opinions import OpinionTable
+from ensemble.lab.scores import from_scores
 from ensemble.providers.health import Monitor
 from ensemble.settings import Settings
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ensemble.evidence.views import Evidence
 from ensemble.fusion.decide import Decision
 from ensemble.providers.base import Provider
+from ensemble.providers.spec import FURTHER_VIEWS
 
 log = logging.getLogger("maljury")
 
@@ -29,7 +30,7 @@ async def explain(decision: Decision, providers: Sequence[Provider], evidence: E
     pulls = _weighted_sum(topics, decision.weights)
     lean = -1 if decision.verdict == "benign" or decision.decided_by == "signature" else 1
     clauses = _strongest(pulls, lean, MOST_FOR)
-    further = {provider.name for provider in providers if provider.spec.view in ("behavior", "memory")}
+    further = {provider.name for provider in providers if provider.spec.view in FURTHER_VIEWS}
     for name, own in topics.items():  # a provider of little weight may be the one that raised the verdict
         if lean > 0 and decision.contributions.get(name, 0) > 0:
             most = MOST_FURTHER if name in further else 1

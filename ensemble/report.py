@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from ensemble.text import counted
+
 Status = Literal["scanned", "unsupported", "error"]
 Verdict = Literal["benign", "suspicious", "malicious"]
 Action = Literal["allow", "review", "quarantine"]
@@ -16,6 +18,7 @@ Standing = Literal["ok", "reduced", "out"]
 OpinionStatus = Literal["ok", "abstained", "failed"]
 
 VERDICTS: tuple[Verdict, ...] = ("benign", "suspicious", "malicious")
+KINDS: tuple[Kind, ...] = ("EXE", "DLL", "driver")
 
 
 class Result(BaseModel):
@@ -171,7 +174,7 @@ class Report(Result):
         )
         if worst.flagged:
             flagged = sum(member.flagged for member in members)
-            reasons = [f"It holds {flagged} flagged file{'s' * (flagged > 1)}, of {len(members)}."]
+            reasons = [f"It holds {counted(flagged, 'flagged file')}, of {len(members):,}."]
             return archive.replace(reasons=reasons + [f"{gap}."] * bool(unscanned))
         if worst.error and worst.verdict is None:
             code = worst.error.code if worst.status == "error" else "incomplete"

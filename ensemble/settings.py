@@ -94,6 +94,10 @@ class Settings(BaseSettings):
     upload_timeout: PositiveFloat = Field(15, description="Seconds that an upload may stall.")
     runner_timeout: PositiveFloat = Field(10, description="Seconds to wait for a tree runner.")
 
+    @property
+    def revealed_api_key(self) -> str | None:
+        return self.api_key.get_secret_value() if self.api_key else None
+
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         """Settings as the command line sees them. The current folder is never read: it may hold samples."""

@@ -32,7 +32,7 @@ def families(data):
     train, test = split(rows, classes, 42)
     model = grow_families(dataset, "table", train, Growth(), FEATURES)
     theirs = their_probabilities(matrix.values, classes, train, test)
-    ours = [model.scores(engine, matrix, test) for engine in ("forest", "xgboost")]
+    ours = [model.scores(engine, dataset, test) for engine in ("forest", "xgboost")]
 
     def accuracy(*probabilities):
         return (float((each.argmax(axis=1) == classes[test]).mean()) for each in probabilities)
@@ -51,8 +51,8 @@ def families(data):
     for name in names:
         model = grow_families(dataset, "table", train[dataset.families[train] != name], Growth(), FEATURES)
         groups = rows[dataset.families[rows] == name], test[dataset.families[test] != name]
-        outliers = [model.scores("anomaly", matrix, it) > model.spec.outlier_limit for it in groups]
-        shares.append([flags.mean() for flags in (*outliers, *(model.name(matrix, it)[1] for it in groups))])
+        outliers = [model.scores("anomaly", dataset, it) > model.spec.outlier_limit for it in groups]
+        shares.append([flags.mean() for flags in (*outliers, *(model.name(dataset, it)[1] for it in groups))])
     alone, reported = np.mean(shares, axis=0).reshape(2, 2)
     what = "Each family left out in turn: share called unknown, of it and of the others"
     yield what, "", "{:.1%}, {:.1%}".format(*alone), "{:.1%}, {:.1%}".format(*reported)

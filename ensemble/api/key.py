@@ -21,7 +21,7 @@ def service_key(settings: Settings) -> str:
             draft.flush()
             with contextlib.suppress(FileExistsError):  # another service was first
                 os.link(draft.name, path)
-    key = (settings.api_key.get_secret_value() if settings.api_key else path.read_text()).strip()
+    key = (settings.revealed_api_key or path.read_text()).strip()
     if not key:
         raise SettingsError(f"The API key is empty: set MALJURY_API_KEY, or delete {path}.")
     return key

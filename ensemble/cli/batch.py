@@ -62,8 +62,7 @@ def _open_scanner(settings: Settings, server: str | None, files: int) -> Scannin
     if server:
         from ensemble.client import Client
 
-        key = settings.api_key.get_secret_value() if settings.api_key else None
-        return Client(server, key, concurrency=settings.jobs or 8)
+        return Client(server, settings.revealed_api_key, concurrency=settings.jobs or 8)
 
     from ensemble.local import Scanner
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from ensemble.history import Desk
@@ -20,18 +19,13 @@ def at_desk(server: str | None, work: Callable[[Desk], Awaitable[T]]) -> T:
         return at_store(work)
     from ensemble.client import AsyncClient
 
-    key = Settings.load().api_key
-    return asyncio.run(_run(AsyncClient(server, key.get_secret_value() if key else None), work))
+    return asyncio.run(_run(AsyncClient(server, Settings.load().revealed_api_key), work))
 
 
 def at_store(work: Callable[["Store"], Awaitable[T]]) -> T:
     from ensemble.store import Store
 
     return asyncio.run(_run(Store(Settings.load()), work))
-
-
-def shown(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
 async def _run(desk: Opened, work: Callable[[Opened], Awaitable[T]]) -> T:

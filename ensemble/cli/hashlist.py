@@ -11,6 +11,7 @@ from typing import cast
 from ensemble.errors import InputError, SampleError
 from ensemble.history import HASH_NAMES, as_sha256, is_hash
 from ensemble.samples import find, open_sample
+from ensemble.text import counted
 
 LARGEST_LIST = 2**28
 MOST_HEADINGS = 20
@@ -34,10 +35,10 @@ def gather(items: Iterable[str], as_files: bool, say: Callable[[str], None]) -> 
             raise InputError(f"{item!r} is neither a SHA-256 (64 hex digits) nor a file or folder.")
         elif path.is_dir():
             hashes = [_hash_of(file) for file in find([path])]
-            say(f"Hashed {len(hashes):,} file{'s' * (len(hashes) != 1)} in {item}.")
+            say(f"Hashed {counted(len(hashes), 'file')} in {item}.")
             yield from hashes
         elif not as_files and (listed := _if_list(path)):
-            say(f"Read {item} as a list of {len(listed):,} hash{'es' * (len(listed) != 1)}.")
+            say(f"Read {item} as a list of {counted(len(listed), 'hash', 'hashes')}.")
             yield from listed
         else:
             say(f"Hashed the file {item}.")

@@ -1,7 +1,7 @@
 """What `calibrate` and `evaluate` read and write. Labelled files go through the real scanner."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
@@ -15,13 +15,12 @@ from ensemble.cli.desk import at_store
 from ensemble.cli.progress import with_progress
 from ensemble.errors import InputError
 from ensemble.fusion.decide import Decisions
-from ensemble.lab.cases import Case, find_cases
-from ensemble.lab.cells import LABELS
-from ensemble.lab.opinions import OpinionTable, from_reports, joined, read_opinions
-from ensemble.lab.tables import listing
+from ensemble.lab.cases import Case, find_cases, labelled_folders, unread_note
+from ensemble.lab.opinions import OpinionTable, from_reports, joined
+from ensemble.lab.scores import read_opinions
 from ensemble.report import Report
 from ensemble.settings import Settings
-from ensemble.text import inert
+from ensemble.text import inert, listing
 
 
 def gather_opinions(
@@ -37,19 +36,16 @@ def gather_opinions(
     """The store's labelled files, the rows of each path of `data`, and the files below `benign`."""
     tables = [_from_feedback(bundle)] if feedback and bundle else []
     for path in data:
-        if folders := _labelled_folders(path):
+        if folders := labelled_folders(path):
             table = _scan(folders, bundle, settings)
-            if others := sorted(entry.name for entry in set(path.iterdir()) - dict(folders).keys()):
-                note = f"These in {path} have no label, and were left out: {listing(others, 5)}."
-                table = replace(table, notes=(note, *table.notes))
-            tables.append(table)
+            tables.append(replace(table, notes=(*unread_note(path, folders), *table.notes)))
             continue
         with tqdm(unit=" rows", leave=False, disable=None) as bar:
             tables.append(
                 read_opinions(path, bundle, settings, label=label, outside=outside, advance=bar.update)
             )
     if benign:
-        tables.append(_scan([(folder, 0) for folder in benign], bundle, settings))
+        tables.append(_scan(dict.fromkeys(benign, 0), bundle, settings))
     return joined(tables)
 
 
@@ -71,19 +67,12 @@ def _from_feedback(bundle: Bundle) -> OpinionTable:
     return replace(table, notes=(*notes, *table.notes))
 
 
-def _labelled_folders(path: Path) -> list[tuple[Path, int]]:
-    subfolders = sorted(entry for entry in path.iterdir() if entry.is_dir()) if path.is_dir() else []
-    return [
-        (folder, LABELS[folder.name.casefold()]) for folder in subfolders if folder.name.casefold() in LABELS
-    ]
-
-
-def _scan(folders: Sequence[tuple[Path, int]], bundle: Bundle | None, settings: Settings) -> OpinionTable:
+def _scan(folders: Mapping[Path, int], bundle: Bundle | None, settings: Settings) -> OpinionTable:
     from ensemble.local import Scanner
 
-    found = [(case, label) for folder, label in folders for case in find_cases(folder)]
+    found = [(case, label) for folder, label in folders.items() for case in find_cases(folder)]
     if not found:
-        raise InputError(f"There are no files in {' or '.join(str(folder) for folder, _ in folders)}.")
+        raise InputError(f"There are no files in {' or '.join(map(str, folders))}.")
     cases, labels = zip(*sorted(found, key=lambda pair: pair[0].further is not None), strict=True)
     plain = [case.file for case in cases if not case.further]
 

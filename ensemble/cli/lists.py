@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from ensemble.cli import config_option, server_option
-from ensemble.text import printable
+from ensemble.text import counted, moment, printable
 
 if TYPE_CHECKING:
     from ensemble.history import Desk, ListName
@@ -93,7 +93,7 @@ async def _change(
         else:
             change = await desk.add_to_list(name, some, reason=reason, expires=expires)
         count, overruled = count + change.count, overruled + change.overruled
-    files = f"{count:,} file{'s' * (count != 1)}"
+    files = counted(count, "file")
     click.echo(f"Removed {files} from the {name} list." if remove else f"Added {files} to the {name} list.")
     if count < len(hashes):
         click.echo(f"Not on it: {len(hashes) - count:,}.")
@@ -102,13 +102,11 @@ async def _change(
 
 
 async def _show(desk: "Desk", name: "ListName", jsonl: bool) -> None:
-    from ensemble.cli.desk import shown
-
     after = ""
     while page := await desk.listed(name, after=after):
         for mark in page:
-            until = f"until {shown(mark.expires)}" if mark.expires else ""
-            cells = filter(None, (shown(mark.created), mark.actor, until, mark.reason))
+            until = f"until {moment(mark.expires)}" if mark.expires else ""
+            cells = filter(None, (moment(mark.created), mark.actor, until, mark.reason))
             line = printable(f"{mark.sha256}  # {'  '.join(cells)}")  # so that it can be read as a list again
             click.echo(mark.model_dump_json(ensure_ascii=True) if jsonl else line)
         after = page[-1].sha256

@@ -13,19 +13,9 @@ Writer = Callable[[Report], None]
 
 COLOURS = {"benign": "green", "suspicious": "yellow", "malicious": "red", "error": "magenta"}
 CSV_COLUMNS = (
-    *("path", "sha256", "sha1", "md5", "size", "file_type", "kind", "status", "verdict", "action"),
-    *(
-        "probability",
-        "decided_by",
-        "family",
-        "import_hash",
-        "signature",
-        "signer",
-        "bundle",
-        "reasons",
-        "error",
-    ),
-)
+    "path", "sha256", "sha1", "md5", "size", "file_type", "kind", "status", "verdict", "action",
+    "probability", "decided_by", "family", "import_hash", "signature", "signer", "bundle", "reasons", "error",
+)  # fmt: skip
 _INDENT = " " * 13
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from ensemble.bundle.manifest import Bundle
 from ensemble.cli.labelled import gather_opinions
 from ensemble.errors import InputError
-from ensemble.lab.datasets import Dataset, load_dataset
-from ensemble.lab.opinions import OpinionTable, holds_scores, hosting
+from ensemble.lab.datasets import load_dataset
+from ensemble.lab.opinions import OpinionTable, hosting
 from ensemble.lab.report.assessment import assess
 from ensemble.lab.report.comparison import Gate, gate
 from ensemble.lab.report.detection import Workload
@@ -16,6 +16,8 @@ from ensemble.lab.report.economics import Costs
 from ensemble.lab.report.page import write_report
 from ensemble.lab.report.trial import Trial
 from ensemble.lab.report.wording import summary
+from ensemble.lab.rows import Dataset
+from ensemble.lab.scores import holds_scores
 from ensemble.settings import Settings
 from ensemble.text import printable
 

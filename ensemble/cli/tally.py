@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 from ensemble.report import VERDICTS, Report, Verdict
+from ensemble.text import counted
 
 
 class Tally:
@@ -34,4 +35,4 @@ class Tally:
         outcomes = (*reversed(VERDICTS), "unsupported", "error")
         counts = ", ".join(f"{self._outcomes[name]:,} {name}" for name in outcomes if self._outcomes[name])
         seconds = time.perf_counter() - self._began
-        return f"{total:,} file{'s' * (total != 1)} in {seconds:.1f} s{': ' * bool(counts)}{counts}"
+        return f"{counted(total, 'file')} in {seconds:.1f} s{': ' * bool(counts)}{counts}"

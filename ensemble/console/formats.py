@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from ensemble import text
 from ensemble.console.sessions import ROOT
 from ensemble.report import Report
 
@@ -44,7 +45,7 @@ def grouped(count: float) -> str:
 
 def counted(count: int, noun: str, most: int | None = None) -> str:
     """`most` is where the counting stopped."""
-    return f"{count:,}{'+' * (count == most)} {noun}{'s' * (count != 1)}"
+    return f"{count:,}+ {noun}s" if count == most else text.counted(count, noun)
 
 
 def size(count: int) -> str:
@@ -57,10 +58,6 @@ def size(count: int) -> str:
 def cost(amount: float) -> str:
     """With no currency: it is that of the prices in the settings."""
     return f"{amount:,.4f}" if 0 < amount < 1 else f"{amount:,.2f}"
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def ago(time: datetime) -> str:

@@ -94,13 +94,11 @@ async def search(request: Request) -> Response:
 
 
 async def file(request: Request) -> Response:
-    """The hash is a parameter, not a part of the path, since BentoML keeps metrics for each path."""
     backend: Backend = request.state.backend
     if not (history := await backend.store.history(request.query_params.get("hash", ""))):
         raise Refusal(404, UNKNOWN_FILE, "No file with this hash has been scanned or listed.")
     report, bundle = history.report, backend.pipeline.bundle
-    jury = bundle.manifest.jury
-    thresholds = jury.kind_thresholds.get(report.facts.kind) if report.facts else None
+    facts = report.facts if report.bundle == bundle.id else None
     members = [part for part in report.walk() if part is not report and not part.members]
     page = number(request.query_params, "page", 1, max(1, -(-len(members) // MEMBERS_PER_PAGE)))
     end = page * MEMBERS_PER_PAGE
@@ -112,7 +110,7 @@ async def file(request: Request) -> Response:
         "file",
         history=history,
         report=report,
-        thresholds=(thresholds or jury.thresholds) if report.bundle == bundle.id and report.facts else None,
+        thresholds=bundle.manifest.jury.thresholds_for(facts.kind) if facts else None,
         archive=next((scan.archive for scan in history.scans if scan.archive), None),
         blocks=charts.section_blocks(report.facts.sections if report.facts else []),
         packed_entropy=charts.PACKED_ENTROPY,

@@ -15,11 +15,11 @@ from ensemble.console.sessions import set_cookie
 from ensemble.history import LONGEST_REASON, MOST_HASHES
 from ensemble.report import Problem
 from ensemble.store.review import MOST_COUNTED
-from ensemble.text import printable
+from ensemble.text import moment, printable
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 
-_FILTERS = "ago cost counted folder grouped moment name percent points size span"
+_FILTERS = "ago cost counted folder grouped name percent points size span"
 
 
 def _shown(value: object) -> object:
@@ -41,7 +41,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters |= {name: getattr(formats, name) for name in _FILTERS.split()}
+templates.filters |= {name: getattr(formats, name) for name in _FILTERS.split()} | {"moment": moment}
 templates.globals |= {"link": formats.link, "static": _static_links()}
 templates.globals |= {
     "longest_reason": LONGEST_REASON,

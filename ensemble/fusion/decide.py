@@ -14,7 +14,7 @@ from ensemble.fusion.notes import notes_on
 from ensemble.fusion.odds import Flags, Floats, Integers, sigmoid
 from ensemble.fusion.opinion import Opinion
 from ensemble.fusion.policy import BENIGN, MALICIOUS, NO_VERDICT, Attendance, Rule, Ruling, Sitting
-from ensemble.report import VERDICTS, Action, DecidedBy, Kind, Standing, Uncertainty, Verdict
+from ensemble.report import KINDS, VERDICTS, Action, DecidedBy, Kind, Standing, Uncertainty, Verdict
 
 _DECIDED_BY: dict[int, DecidedBy] = {
     Rule.POOL: "fusion",
@@ -22,7 +22,7 @@ _DECIDED_BY: dict[int, DecidedBy] = {
     Rule.ANOMALY: "anomaly",
     Rule.DISAGREEMENT: "disagreement",
 }
-_KINDS: tuple[Kind | None, ...] = (None, "EXE", "DLL", "driver")
+_KINDS: tuple[Kind | None, ...] = (None, *KINDS)
 _CHUNK_CELLS = 2**17  # keeps a batch's draws and coalitions in the CPU's cache
 
 

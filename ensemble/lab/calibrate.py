@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
 from ensemble.bundle.manifest import Manifest
 from ensemble.errors import InputError
 from ensemble.fusion.fit import FitOptions, cross_fit
-from ensemble.fusion.jury import MAX_VOTERS, Juror, Jury
+from ensemble.fusion.jury import MAX_VOTERS, Jury
 from ensemble.fusion.online import step_jury
 from ensemble.fusion.thresholds import CONFIDENCE, files_needed, proven_rate, within_budget
 from ensemble.fusion.weights import Objective
 from ensemble.lab.metrics import Metrics, measure
 from ensemble.lab.opinions import OpinionTable
-from ensemble.lab.tables import listing, require_both_classes
+from ensemble.lab.rows import require_both_classes
 from ensemble.providers.spec import VENDORS, ProviderSpec
-from ensemble.report import Kind
+from ensemble.report import KINDS, Kind
+from ensemble.text import listing
 
 DEFAULT_BUDGET = 0.01
-KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ def refit(
     known = {spec.name: spec for spec in base.providers} if base else {}
     added = [_new_provider(name, bool(base)) for name in table.scores if name not in known]
     seated = old.jurors if old else ()
-    jurors = [*seated, *(_juror(s) for s in (*known.values(), *added) if not old or s.name not in old.names)]
-    jurors = [juror for juror in jurors if juror in seated or juror.name in table.scores]
+    newcomers = (spec for spec in (*known.values(), *added) if not old or spec.name not in old.names)
+    jurors = [*seated, *(spec.new_juror() for spec in newcomers if spec.name in table.scores)]
     if sum(juror.votes for juror in jurors) > MAX_VOTERS:
         raise InputError(f"At most {MAX_VOTERS} providers can vote. Choose columns with --outside.")
     names = [juror.name for juror in jurors]
@@ -160,14 +159,6 @@ def _new_provider(name: str, has_base: bool) -> ProviderSpec:
     if len(name) > 64:
         raise InputError(f"The column '{name[:64]}...' has too long a name for a provider. Shorten it.")
     return ProviderSpec(name=name, engine="outside")
-
-
-def _juror(spec: ProviderSpec) -> Juror:
-    return Juror(
-        name=spec.name,
-        role="llm" if spec.engine in VENDORS else "anomaly" if spec.engine == "anomaly" else "model",
-        domain="behavior" if spec.view == "behavior" else "memory" if spec.view == "memory" else "static",
-    )
 
 
 def _priced(objective: Objective, table: OpinionTable, names: Sequence[str]) -> Objective:

@@ -10,7 +10,8 @@ from ensemble.fusion.decide import decide_many
 from ensemble.fusion.jury import Jury
 from ensemble.lab.rows import Dataset
 from ensemble.lab.train import Fitted, Plan, Training
-from ensemble.text import printable
+from ensemble.report import KINDS
+from ensemble.text import padded, printable
 
 _SPLITS = {
     "time": "by time, with the latest rows of each class held out",
@@ -65,9 +66,7 @@ def held_out_figures(dataset: Dataset, training: Training) -> str:
         return "No rows were held out, so nothing was measured. Run `maljury evaluate` on other data."
     scores = fitted.models.scores(dataset, rows)
     decisions = decide_many(scores, fitted.jury, explain=False)
-    groups = {"All": np.ones(len(rows), bool)} | {
-        k: dataset.kinds[rows] == k for k in ("EXE", "DLL", "driver")
-    }
+    groups = {"All": np.ones(len(rows), bool)} | {kind: dataset.kinds[rows] == kind for kind in KINDS}
     lines = [
         (name, *outcome(labels[group], decisions.probability[group], decisions.flagged[group]))
         for name, group in groups.items()
@@ -119,12 +118,9 @@ def thresholds_sentence(jury: Jury) -> str:
 
 def table(heads: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
     """Markdown, padded so that it reads in a terminal too."""
-    cells = [
-        [f"{c:,}" if isinstance(c, int | np.integer) else str(c) for c in line] for line in (heads, *lines)
-    ]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)
+    texts = ([f"{c:,}" if isinstance(c, int | np.integer) else str(c) for c in line] for line in lines)
+    top, _, *rest = padded([heads, ["---"] * len(heads), *texts])
+    return "\n".join(f"| {' | '.join(row)} |" for row in (top, ["-" * len(cell) for cell in top], *rest))
 
 
 def code(text: str) -> str:

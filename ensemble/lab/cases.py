@@ -1,12 +1,15 @@
-"""A labelled folder's files, each with the sandbox report and memory output that lie beside it."""
+"""Labelled folders, and their files, each with the sandbox report and memory output that lie beside it."""
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from ensemble import samples
 from ensemble.evidence.memory.output import plugin_of
+from ensemble.lab.cells import LABELS
+from ensemble.text import listing
 
 _BESIDE = re.compile(r"(?i)(.+)\.(?:(report\.json(?:\.gz)?|calls\.txt)|memory(?:\.csv)?)")
 _REPORTS = (".json", ".json.gz", ".txt")
@@ -23,6 +26,22 @@ class Case:
     @property
     def further(self) -> Path | None:
         return self.behavior or self.memory
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def labelled_folders(path: Path) -> dict[Path, int]:
+    """The subfolders whose names are labels, such as benign and malicious."""
+    subfolders = filter(Path.is_dir, visible_entries(path)) if path.is_dir() else ()
+    return {each: LABELS[each.name.casefold()] for each in subfolders if each.name.casefold() in LABELS}
+
+
+def unread_note(folder: Path, read: Collection[Path]) -> list[str]:
+    """A sentence on what else the folder holds, if it holds anything else."""
+    others = [entry.name for entry in visible_entries(folder) if entry not in read]
+    return [f"Not read from {folder}, for want of a label: {listing(others, 5)}."] if others else []
 
 
 def find_cases(folder: Path) -> list[Case]:
@@ -43,8 +62,7 @@ def find_cases(folder: Path) -> list[Case]:
         dumps = {path.parent for path in shown if plugin_of(path)}
         for path in shown:
             holder = path.parent if path.parent in dumps else path
-            cases[holder]["memory" if holder in dumps or path.suffix.lower() == ".csv" else "behavior"] = (
-                holder
-            )
+            is_memory = holder in dumps or path.suffix.lower() == ".csv"
+            cases[holder]["memory" if is_memory else "behavior"] = holder
         others = []
     return [*(Case(path, **cases.pop(path, {})) for path in others), *(Case(**it) for it in cases.values())]

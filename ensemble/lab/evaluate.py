@@ -10,7 +10,8 @@ from ensemble.fusion.jury import Jury
 from ensemble.fusion.policy import MALICIOUS, NO_VERDICT
 from ensemble.lab.metrics import Metrics, measure, measure_flags
 from ensemble.lab.opinions import OpinionTable
-from ensemble.lab.tables import listing, require_both_classes
+from ensemble.lab.rows import require_both_classes
+from ensemble.text import listing
 
 
 @dataclass(frozen=True, slots=True)

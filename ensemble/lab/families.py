@@ -1,6 +1,5 @@
 """Training a family model: a Random Forest and XGBoost to name it, and an Isolation Forest to doubt that."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,13 +12,13 @@ from ensemble.errors import InputError
 from ensemble.lab.engines import Growth, Lesson, grow
 from ensemble.lab.further import abstains
 from ensemble.lab.predict import score_rows
-from ensemble.lab.rows import Dataset, Index, Matrix
+from ensemble.lab.rows import Dataset, Index
 from ensemble.lab.selection import best_features
 from ensemble.lab.splits import Split, choose_split, hold_out
-from ensemble.lab.tables import listing
+from ensemble.lab.train import ONLY_FOR_TABLES
 from ensemble.providers.family import averaged, is_unknown
 from ensemble.providers.spec import FAMILY_FILES, FamilySpec, TreeEngineName, ViewName
-from ensemble.providers.trees import TreeModel
+from ensemble.text import listing
 
 FEATURES = 50
 FEWEST_ROWS = 5
@@ -33,20 +32,15 @@ class FamilyModel:
     spec: FamilySpec
     files: Mapping[str, Path | bytes]
 
-    def name(self, matrix: Matrix, rows: Index) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def name(self, dataset: Dataset, rows: Index) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Each row's probability of each family, and whether it is of none of them."""
-        forest, xgboost, outlier = (self.scores(engine, matrix, rows) for engine in FAMILY_FILES)
+        forest, xgboost, outlier = (self.scores(engine, dataset, rows) for engine in FAMILY_FILES)
         shares = averaged(forest, xgboost)
         return shares, is_unknown(self.spec, shares, outlier)
 
-    def scores(self, engine: TreeEngineName, matrix: Matrix, rows: Index) -> NDArray[np.float64]:
-        """From the file as a scan would load it."""
-        content = self.files[FAMILY_FILES[engine]]
-        with tempfile.TemporaryDirectory() as folder:
-            path = content if isinstance(content, Path) else Path(folder) / FAMILY_FILES[engine]
-            if isinstance(content, bytes):
-                path.write_bytes(content)
-            return score_rows(TreeModel(engine, path), matrix, rows, self.spec.features)
+    def scores(self, engine: TreeEngineName, dataset: Dataset, rows: Index) -> NDArray[np.float64]:
+        [model] = (model for model in self.spec.models if model.engine == engine)
+        return score_rows(model, self.files[FAMILY_FILES[engine]], dataset, rows)
 
 
 @dataclass(frozen=True)
@@ -85,7 +79,7 @@ def train_families(
             f"families: {listing(rare, 10)}."
         )
     if view == "table":
-        notes.append("Its features are the table's own columns: `evaluate` can feed it, a scan cannot.")
+        notes.append(ONLY_FOR_TABLES)
     rows = rows[[family in names for family in dataset.families[rows]]]
     split = choose_split(dataset, rows, split)
     classes = np.zeros(len(dataset), np.int8)
@@ -102,5 +96,5 @@ def grow_families(dataset: Dataset, view: ViewName, rows: Index, growth: Growth,
     lesson = replace(lesson, features=best_features(lesson, count, "filter", growth, view))
     files = {file: grow(engine, lesson, growth) for engine, file in FAMILY_FILES.items()}
     spec = FamilySpec(names=tuple(names), view=view, features=lesson.features, outlier_limit=1)
-    limit = np.quantile(FamilyModel(spec, files).scores("anomaly", matrix, rows), 1 - OUTLIER_SHARE)
+    limit = np.quantile(FamilyModel(spec, files).scores("anomaly", dataset, rows), 1 - OUTLIER_SHARE)
     return FamilyModel(spec.model_copy(update={"outlier_limit": float(limit)}), files)

@@ -41,7 +41,7 @@ def evaluate_families(model: FamilyModel, dataset: Dataset, rows: Index) -> Fami
     rows = rows[(dataset.families[rows] != "") & ~abstains(model.spec.view, matrix)[rows]]
     if not len(rows):
         raise InputError("No row has both a family and the evidence that the family model reads.")
-    shares, is_unknown = model.name(matrix, rows)
+    shares, is_unknown = model.name(dataset, rows)
     truth = dataset.families[rows]
     hits = np.array(model.spec.names, object)[np.argsort(-shares, kind="stable")] == truth[:, None]
     is_known, is_right = hits.any(axis=1), hits[:, 0]

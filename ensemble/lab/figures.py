@@ -1,13 +1,17 @@
 """Evaluations and calibrations as text, for a terminal and for a model card."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from ensemble.fusion.jury import Jury
 from ensemble.fusion.thresholds import files_needed
-from ensemble.lab.calibrate import DEFAULT_BUDGET, KINDS, Calibration
+from ensemble.lab.calibrate import DEFAULT_BUDGET, Calibration
 from ensemble.lab.evaluate import Evaluation, Outcome
 from ensemble.lab.metrics import Metrics
-from ensemble.text import printable
+from ensemble.report import KINDS
+from ensemble.text import aligned, printable
+
+_aligned = partial(aligned, figures=True)
 
 _HEADINGS = {
     "precision": "prec.",
@@ -106,12 +110,6 @@ def _share(count: int, share: float | None) -> str:
 
 def _limit(probability: float) -> str:
     return f"{probability:.4f}" if 0.001 <= probability <= 0.999 else f"{probability:.8f}"
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
 
 
 def _paragraphs(*paragraphs: Sequence[str]) -> str:

@@ -15,9 +15,8 @@ from ensemble.evidence.memory import features as memory
 from ensemble.evidence.memory.output import read_memory
 from ensemble.lab.rows import Matrix
 from ensemble.lab.tables import Table
-from ensemble.providers.spec import ViewName
+from ensemble.providers.spec import FURTHER_VIEWS, ViewName
 
-FURTHER_VIEWS: tuple[ViewName, ...] = ("behavior", "memory")
 MIN_MEMORY_COLUMNS = 5
 
 

@@ -1,10 +1,9 @@
-"""Providers' scores for labelled rows, from reports, feature data or a table of scores."""
+"""Providers' scores for labelled rows: what `calibrate` fits and `evaluate` measures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
@@ -13,19 +12,10 @@ from numpy.typing import NDArray
 
 from ensemble.bundle.guest import guest_name, with_guest
 from ensemble.bundle.manifest import Bundle
-from ensemble.errors import InputError
-from ensemble.evidence import header
 from ensemble.fusion.decide import Decisions, decide_many
 from ensemble.fusion.jury import Jury
 from ensemble.fusion.odds import Flags, Floats, Integers
-from ensemble.lab.cells import LABELS, parse_kind, parse_time
-from ensemble.lab.datasets import FILE_VIEWS, MIN_HEADER_FIELDS, Dataset, load_dataset
-from ensemble.lab.further import call_columns, holds_memory
-from ensemble.lab.predict import predict
-from ensemble.lab.tables import HASH_COLUMNS, TIME_COLUMNS, Table, listing, open_bytes, read_scores
-from ensemble.providers.spec import TREE_ENGINES
 from ensemble.report import Report
-from ensemble.settings import Settings
 
 Texts = NDArray[np.object_]
 _DESCRIPTIONS = ("labels", "names", "hashes", "kinds", "times")
@@ -146,122 +136,3 @@ def from_reports(labelled: Iterable[tuple[Report, int]]) -> OpinionTable:
         latencies={name: median(values) for name, values in latencies.items()},
         notes=tuple(notes),
     )
-
-
-def from_dataset(bundle: Bundle, dataset: Dataset) -> OpinionTable:
-    """The opinions of the bundle's tree providers that the data can feed."""
-    return OpinionTable(
-        predict(bundle, dataset),
-        dataset.labels.astype(bool),
-        dataset.names,
-        dataset.hashes,
-        dataset.kinds,
-        dataset.times,
-        repeats=~np.isin(np.arange(len(dataset)), dataset.distinct()),
-        own=False,
-        notes=dataset.notes,
-    )
-
-
-def from_scores(path: Path, label: str = "label", providers: Sequence[str] | None = None) -> OpinionTable:
-    """A table with a column for each of `providers`, or else for each of its numeric columns."""
-    read, table = read_scores(path, label, providers), Table(path, label)
-
-    def described(column: str | None, parse: Callable[[str], Any], unknown: object, dtype: type) -> Any:
-        if column is None:
-            return np.full(len(read.labels), unknown, dtype)
-        batches = table.batches([], [column])
-        return np.array([value for batch in batches for value in batch.parsed(column, parse)], dtype)
-
-    return OpinionTable(
-        dict(zip(read.providers, read.scores.T, strict=True)),
-        read.labels.astype(bool),
-        names=np.array([f"{path}:{row}" for row in read.rows.tolist()], object),
-        hashes=described(table.find(*HASH_COLUMNS), str.lower, "", object),
-        kinds=described(table.find("kind"), parse_kind, "", object),
-        times=described(table.find(*TIME_COLUMNS), parse_time, np.nan, float),
-        repeats=np.zeros(len(read.labels), dtype=bool),
-    )
-
-
-def holds_scores(path: Path, label: str = "label", bundle: Bundle | None = None) -> bool:
-    """Whether this is a table with none of the features that models read."""
-    if (table := table_at(path, label)) is None:
-        return False
-    specs = bundle.manifest.providers if bundle else ()
-    own_features = (name for spec in specs if spec.view == "table" for name in spec.features or ())
-    return not (
-        sum(bool(table.find(name)) for name in header.FIELDS) >= MIN_HEADER_FIELDS
-        or all(map(table.find, FILE_VIEWS["ember"]))
-        or any(map(table.find, own_features))
-        or holds_memory(table)
-        or call_columns(table)
-    )
-
-
-def family_column(data: Sequence[Path], label: str) -> str | None:
-    """`family`, if the data has families and no labels: such a column, or subfolders of other names."""
-
-    def has_only_families(path: Path) -> bool:
-        if path.is_dir():
-            names = [entry.name.casefold() for entry in path.glob("[!.]*") if entry.is_dir()]
-            return len(names) > 1 and LABELS.keys().isdisjoint(names) and not any(path.glob("*.jsonl*"))
-        table = table_at(path, label)
-        return bool(table and table.find("family") and not table.find(label))
-
-    is_named = label.casefold() == "family"
-    return "family" if is_named or (label == "label" and data and all(map(has_only_families, data))) else None
-
-
-def read_opinions(
-    path: Path,
-    bundle: Bundle | None,
-    settings: Settings,
-    *,
-    label: str = "label",
-    outside: Sequence[str] | None = (),
-    advance: Callable[[int], object] = lambda rows: None,
-) -> OpinionTable:
-    """The opinions in a table of scores, or the bundle's own on feature data.
-
-    `outside` names further columns of scores; None takes all that a table of scores has.
-    """
-    table = table_at(path, label)
-    if bundle and table and call_columns(table):
-        bundle = with_guest(bundle)
-    specs = bundle.manifest.providers if bundle else ()
-    if lacking := [name for name in outside or () if not (table and table.find(name))]:
-        raise InputError(f"{path} has no column '{lacking[0]}'.")
-    columns = {column: spec.name for spec in specs if table and (column := table.find(spec.name))}
-    if bundle and not holds_scores(path, label, bundle):
-        if not any(spec.engine in TREE_ENGINES for spec in specs):
-            raise InputError(f"{bundle.id} has no models, so it needs a table of scores, not {path}.")
-        opinions = from_dataset(
-            bundle, load_dataset(path, settings, label=label, providers=specs, advance=advance)
-        )
-        if others := [name for name in (*columns.values(), *(outside or ())) if name not in opinions.scores]:
-            return replace(opinions, scores={**opinions.scores, **from_scores(path, label, others).scores})
-        return opinions
-    if table is None:
-        raise InputError(f"{path} is not a table of scores. Name a bundle with --bundle.")
-    if outside is None:
-        outside = table.feature_columns(table.label_column(label))
-        if table.find("verdict"):  # a predictions file, whose `probability` is the ensemble's own
-            outside = [name for name in outside if name != table.find("probability")]
-    further = [name for name in outside if table.find(name) not in columns]
-    if bundle and not (columns or further):
-        raise InputError(
-            f"{path} has neither features nor scores for {bundle.id}, whose providers are "
-            f"{listing([spec.name for spec in specs])}. Its columns are {listing(table.columns)}. "
-            "`maljury calibrate` makes a bundle for a table of scores."
-        )
-    return from_scores(path, label, [*columns.values(), *further])
-
-
-def table_at(path: Path, label: str) -> Table | None:
-    """None for a folder or for JSON lines."""
-    if not path.is_file():
-        return None
-    with open_bytes(path) as file:
-        start = file.read(64).decode("utf-8-sig", "ignore").lstrip()
-    return None if start.startswith("{") else Table(path, label)

@@ -82,6 +82,12 @@ class Dataset:
         return np.array(kept, np.intp)
 
 
+def require_both_classes(labels: NDArray[np.int8], subject: object) -> None:
+    if labels.min() == labels.max():
+        found, lacking = ("malicious", "benign") if labels[0] else ("benign", "malicious")
+        raise InputError(f"All {len(labels):,} rows of {subject} are {found}. Add {lacking} ones.")
+
+
 _COLUMNS: dict[str, tuple[type, Any]] = {
     "labels": (np.int8, 0),
     "names": (object, ""),

@@ -20,11 +20,16 @@ from numpy.typing import NDArray
 
 from ensemble.errors import InputError
 from ensemble.evidence.numbers import BLANKS, DECIMAL_COMMA, parse_number
-from ensemble.lab.cells import parse_label
+from ensemble.lab.cells import parse_kind, parse_label, parse_time
+from ensemble.text import listing
 
 BATCH_CELLS = 500_000
 MAX_LINE = 16 * 2**20
 HEAD_ROWS = 50
+HASH_COLUMNS = ("sha256", "sha1", "md5", "hash")
+TIME_COLUMNS = ("first_seen", "first_submission_date", "time", "date")
+NOT_FEATURES = frozenset((*HASH_COLUMNS, *TIME_COLUMNS, "source", "kind", "id", "name", "path", "family"))
+"""Columns that describe a row. A model that saw them would learn the collection, not the file."""
 _DAMAGE = (csv.Error, pa.ArrowException, EOFError, gzip.BadGzipFile)
 
 
@@ -45,7 +50,7 @@ class Batch:
             try:
                 values[cell] = parse(cell)
             except ValueError as error:
-                raise _fault(self.path, self.rows[cells.index(cell)], column, error) from None
+                raise cell_fault(self.path, self.rows[cells.index(cell)], column, error) from None
         return [values[cell] for cell in cells]
 
     def labels(self, column: str) -> NDArray[np.int8]:
@@ -92,6 +97,16 @@ class Table:
             f"the columns are {listing(self.columns)}."
         )
 
+    def descriptions(self) -> dict[str, tuple[str, Callable[[str], Any]]]:
+        """Those of a row's hash, time, source and kind that the table gives: the column, and its parser."""
+        known: dict[str, tuple[str | None, Callable[[str], Any]]] = {
+            "hashes": (self.find(*HASH_COLUMNS), str.lower),
+            "times": (self.find(*TIME_COLUMNS), parse_time),
+            "sources": (self.find("source"), str),
+            "kinds": (self.find("kind"), parse_kind),
+        }
+        return {key: (column, parse) for key, (column, parse) in known.items() if column}
+
     def feature_columns(self, label: str) -> list[str]:
         """The columns whose first rows hold more numbers than words, less the label and `NOT_FEATURES`."""
         names = [name for name in self.columns if name != label and _key(name) not in NOT_FEATURES]
@@ -133,7 +148,7 @@ class Table:
                 values[code] = parse_number(cell, self._decimal_comma)
             except ValueError as error:
                 row, column = divmod(int(np.argmax(codes == code)), len(columns))
-                raise _fault(self.path, rows[row], columns[column], error) from None
+                raise cell_fault(self.path, rows[row], columns[column], error) from None
         return np.asarray(values[codes])
 
     def _raw(self, names: Sequence[str], size: int) -> Iterator[tuple[NDArray[np.int64], Any]]:
@@ -213,54 +228,17 @@ class Table:
         return rows[self._header_row]
 
 
-@dataclass(frozen=True)
-class ScoreTable:
-    """Providers' probabilities, a column each. NaN is an abstention."""
-
-    providers: tuple[str, ...]
-    scores: NDArray[np.float64]
-    labels: NDArray[np.int8]
-    rows: NDArray[np.int64]
-
-
-def read_scores(path: Path, label: str = "label", providers: Sequence[str] | None = None) -> ScoreTable:
-    """The columns of those `providers` that the table has; by default, all numeric ones but the label."""
-    table = Table(path, label)
-    label = table.label_column(label)
-    if providers is None:
-        providers = table.feature_columns(label)
-    columns = {name: column for name in providers if (column := table.find(name))}
-    if not columns:
-        raise InputError(f"{path} has no column of scores; its columns are {listing(table.columns)}.")
-    parts = []
-    for batch in table.batches(list(columns.values()), [label]):
-        for row, column in np.argwhere((batch.numbers < 0) | (batch.numbers > 1))[:1]:
-            cause = f"the score {batch.numbers[row, column]:g} is outside 0 to 1"
-            raise _fault(path, batch.rows[row], list(columns.values())[column], cause)
-        parts.append((batch.numbers, batch.labels(label), batch.rows))
-    scores, labels, rows = map(np.concatenate, zip(*parts, strict=True))
-    return ScoreTable(tuple(columns), scores, labels, rows)
-
-
-def require_both_classes(labels: NDArray[np.int8], subject: object) -> None:
-    if labels.min() == labels.max():
-        found, lacking = ("malicious", "benign") if labels[0] else ("benign", "malicious")
-        raise InputError(f"All {len(labels):,} rows of {subject} are {found}. Add {lacking} ones.")
-
-
-HASH_COLUMNS = ("sha256", "sha1", "md5", "hash")
-TIME_COLUMNS = ("first_seen", "first_submission_date", "time", "date")
-NOT_FEATURES = frozenset((*HASH_COLUMNS, *TIME_COLUMNS, "source", "kind", "id", "name", "path", "family"))
-"""Columns that describe a row. A model that saw them would learn the collection, not the file."""
+def table_at(path: Path, label: str) -> Table | None:
+    """None for a folder or for JSON lines."""
+    if not path.is_file():
+        return None
+    with open_bytes(path) as file:
+        start = file.read(64).decode("utf-8-sig", "ignore").lstrip()
+    return None if start.startswith("{") else Table(path, label)
 
 
 def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def listing(names: Sequence[str], limit: int = 40) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(name[:60] for name in names[:limit]) + more
 
 
 def _key(name: str) -> str:
@@ -288,5 +266,5 @@ def _is_numeric(cells: Any) -> bool:
     return 2 * numbers >= len(filled) and not any(re.match(r"\d+([-.])\d+\1\d{2}(?!\d)", c) for c in filled)
 
 
-def _fault(path: Path, row: object, column: str, cause: object) -> InputError:
+def cell_fault(path: Path, row: object, column: str, cause: object) -> InputError:
     return InputError(f"{path}, row {row}, column '{column}': {cause}.")

@@ -1,9 +1,7 @@
 """From a labelled data set to models and a jury that is fitted on their out-of-fold opinions."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +11,15 @@ from ensemble.errors import InputError
 from ensemble.evidence.pe import vector
 from ensemble.fusion.decide import Decisions, decide_many
 from ensemble.fusion.fit import AMPLE_ROWS, FitOptions, cross_fit
-from ensemble.fusion.jury import Domain, Juror, Jury
+from ensemble.fusion.jury import Jury
 from ensemble.lab.engines import Growth, Lesson, Tick, grow
-from ensemble.lab.further import FURTHER_VIEWS, abstains, plugin_masks
+from ensemble.lab.further import abstains, plugin_masks
 from ensemble.lab.predict import score_rows
-from ensemble.lab.rows import Dataset, Index, Matrix
+from ensemble.lab.rows import Dataset, Index, Matrix, require_both_classes
 from ensemble.lab.selection import Selection, best_features
 from ensemble.lab.splits import Split, assign_folds, choose_split, hold_out
-from ensemble.lab.tables import require_both_classes
-from ensemble.providers.spec import TREE_ENGINES, ProviderSpec, TreeEngineName, ViewName
-from ensemble.providers.trees import SUFFIXES, TreeModel
+from ensemble.providers.spec import FURTHER_VIEWS, TREE_ENGINES, ProviderSpec, TreeEngineName, ViewName
+from ensemble.providers.trees import SUFFIXES
 
 MIN_ROWS = 10
 """Of each class, once duplicates are gone."""
@@ -30,6 +27,7 @@ NARROW = 256
 """How many features the engines other than LightGBM get, unless told otherwise."""
 TRUSTED_AUC = 0.8
 """Below this out-of-fold ROC AUC, a bundle may not allow a file by itself."""
+ONLY_FOR_TABLES = "Its features are the table's own columns: `evaluate` can feed it, a scan cannot."
 _CATEGORICAL: dict[ViewName, frozenset[str]] = {
     "ember": frozenset(vector.FEATURES[index] for index in vector.CATEGORICAL)
 }
@@ -59,14 +57,8 @@ class Models:
     files: dict[str, bytes]
 
     def scores(self, dataset: Dataset, rows: Index) -> NDArray[np.float64]:
-        """A column per provider, from the files as a scan would load them."""
-        columns = []
-        with tempfile.TemporaryDirectory() as folder:
-            for spec, (file, content) in zip(self.providers, self.files.items(), strict=True):
-                assert spec.view
-                (Path(folder) / file).write_bytes(content)
-                model = TreeModel(next(e for e in TREE_ENGINES if e == spec.engine), Path(folder) / file)
-                columns.append(score_rows(model, dataset.views[spec.view], rows, spec.features))
+        """A column per provider."""
+        columns = [score_rows(spec, self.files[str(spec.file)], dataset, rows) for spec in self.providers]
         return np.column_stack(columns)
 
 
@@ -115,9 +107,9 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda step, part: 
     folds = assign_folds(dataset, rows, split, plan.folds, seed)
     fitted = fit(dataset, view, rows, folds, np.ones(len(rows)), plan, progress)
 
-    warnings = [f"{is_blank.sum():,} rows were left out: they hold too little evidence."] * bool(
-        is_blank.any()
-    )
+    warnings = []
+    if is_blank.any():
+        warnings.append(f"{is_blank.sum():,} rows were left out: they hold too little evidence.")
     auc = roc_auc_score(dataset.labels[rows], fitted.probability)
     if min(benign, malicious) < AMPLE_ROWS or auc < TRUSTED_AUC:
         fitted = replace(fitted, jury=fitted.jury.replace(autonomy="review"))
@@ -127,7 +119,7 @@ def train(dataset: Dataset, plan: Plan, progress: Progress = lambda step, part: 
             f"{auc:.2f}."
         )
     if view == "table":
-        warnings.append("Its features are the table's own columns: `evaluate` can feed it, a scan cannot.")
+        warnings.append(ONLY_FOR_TABLES)
     return Training(fitted, view, split, len(np.unique(folds)), held_out, tuple(warnings))
 
 
@@ -159,11 +151,7 @@ def fit(
         opinions[folds == number] = models.scores(dataset, rows[folds == number])
     if "anomaly" in plan.engines:
         opinions[~_like_a_scan(matrix, view, rows, labels), plan.engines.index("anomaly")] = np.nan
-    domain: Domain = "behavior" if view == "behavior" else "memory" if view == "memory" else "static"
-    jurors = [
-        Juror(name=_name(view, engine), role="anomaly" if engine == "anomaly" else "model", domain=domain)
-        for engine in plan.engines
-    ]
+    jurors = [spec.new_juror() for spec in models.providers]
     options = FitOptions(false_positive_budget=plan.false_positives, seed=plan.growth.seed)
     jury, probability = cross_fit(jurors, opinions, labels, weights, options)
     return Fitted(grow_on(np.ones(len(rows), bool), "Final models"), jury, rows, opinions, probability)

@@ -17,7 +17,7 @@ from ensemble.evidence.views import Evidence, Vector
 from ensemble.fusion.odds import Floats
 from ensemble.fusion.opinion import Opinion
 from ensemble.providers.base import Provider
-from ensemble.providers.spec import ProviderSpec, TreeEngineName
+from ensemble.providers.spec import FURTHER_VIEWS, ProviderSpec, TreeEngineName
 
 if TYPE_CHECKING:
     from ensemble.providers.trees import TreeModel
@@ -137,7 +137,7 @@ class TreeProvider(Provider):
         return answer.unwrap()
 
     def objection(self, evidence: Evidence) -> str | None:
-        if self.spec.view not in ("behavior", "memory"):
+        if self.spec.view not in FURTHER_VIEWS:
             return None
         return cast(FurtherView, evidence.views[self.spec.view]).objection(self.spec.features)
 

@@ -4,12 +4,15 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ensemble.fusion.jury import Juror
+
 TreeEngineName = Literal["lightgbm", "xgboost", "forest", "anomaly"]
 Vendor = Literal["openai", "anthropic", "gemini"]
 ViewName = Literal["ember", "header", "behavior", "memory", "table", "digest"]
 
 TREE_ENGINES: tuple[TreeEngineName, ...] = get_args(TreeEngineName)
 VENDORS: tuple[Vendor, ...] = get_args(Vendor)
+FURTHER_VIEWS: tuple[ViewName, ...] = ("behavior", "memory")
 FAMILY_FILES: dict[TreeEngineName, str] = {
     "forest": "family-forest.treelite.gz",
     "xgboost": "family-xgboost.ubj",
@@ -30,6 +33,14 @@ class ProviderSpec(BaseModel):
     view: ViewName | None = None
     file: str | None = None
     features: tuple[str, ...] | None = None
+
+    def new_juror(self) -> Juror:
+        """Its seat on a jury, before that is fitted."""
+        return Juror(
+            name=self.name,
+            role="llm" if self.engine in VENDORS else "anomaly" if self.engine == "anomaly" else "model",
+            domain=self.view if self.view in ("behavior", "memory") else "static",
+        )
 
 
 class FamilySpec(BaseModel):

@@ -10,7 +10,7 @@ from ensemble.cli import main
 from ensemble.evidence import header
 from ensemble.fusion.opinion import Opinion
 from ensemble.lab.metrics import measure
-from ensemble.lab.opinions import from_scores
+from ensemble.lab.scores import from_scores
 from ensemble.providers.health import Monitor
 from tests.opinions import NAMES, save, simulate
 
@@ -158,7 +158,7 @@ def test_labelled_files_fit_a_plugin_and_their_predictions_take_an_outside_colum
     (folders / "unsorted").mkdir()
     figures = json.loads(run("evaluate", ".", "--bundle", out, "--json", "--predictions", predictions).stdout)
     assert figures["kinds"]["EXE"]["probability"]["f1"] == 1
-    assert "left out: unsorted" in figures["notes"][0]
+    assert "for want of a label: unsorted" in figures["notes"][0]
     lines = predictions.read_text().splitlines()
     assert len(lines) == 26
     predictions.write_text("\n".join([f"{lines[0]},edr", *(f"{line},0.5" for line in lines[1:])]))

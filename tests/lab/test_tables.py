@@ -11,7 +11,8 @@ from ensemble.errors import InputError
 from ensemble.evidence.numbers import parse_number
 from ensemble.lab import tables
 from ensemble.lab.cells import parse_time
-from ensemble.lab.tables import read_scores, require_both_classes
+from ensemble.lab.rows import require_both_classes
+from ensemble.lab.scores import from_scores
 
 CLEAN = "name,av,edr,label\ncafé,0.25,,0\nb,0.5,1,1\nc,7e-08,0.75,1\n"
 SCORES = [[0.25, np.nan], [0.5, 1], [7e-08, 0.75]]
@@ -20,7 +21,7 @@ SCORES = [[0.25, np.nan], [0.5, 1], [7e-08, 0.75]]
 def read(tmp_path, content, name="scores.csv", **options):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_scores(path, **options)
+    return from_scores(path, **options)
 
 
 FORMS = {
@@ -42,25 +43,26 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     table = read(tmp_path, FORMS[form])
-    assert table.providers == ("av", "edr")
-    np.testing.assert_array_equal(table.scores, SCORES)
+    assert list(table.scores) == ["av", "edr"]
+    np.testing.assert_array_equal(table.matrix(["av", "edr"]), SCORES)
     assert table.labels.tolist() == [0, 1, 1]
 
 
 def test_gzip_and_parquet(tmp_path):
-    np.testing.assert_array_equal(read(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz").scores, SCORES)
+    packed = read(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz")
+    np.testing.assert_array_equal(packed.matrix(["av", "edr"]), SCORES)
     columns = {"av": [0.25, 0.5, 7e-08], "edr": [None, "1", "0.75"], "Label": [False, True, True]}
     pq.write_table(pa.table(columns | {"note": list("abc")}), tmp_path / "table")
-    table = read_scores(tmp_path / "table")
-    np.testing.assert_array_equal(table.scores, SCORES)
+    table = from_scores(tmp_path / "table")
+    np.testing.assert_array_equal(table.matrix(["av", "edr"]), SCORES)
     assert table.labels.tolist() == [0, 1, 1]
 
 
 def test_rows_keep_their_order_and_numbers_across_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "BATCH_CELLS", 8)
     table = read(tmp_path, "Title\nav,label\n" + "".join(f"{row / 100},1\n\n" for row in range(20)))
-    assert table.scores[:, 0].tolist() == [row / 100 for row in range(20)]
-    assert table.rows.tolist() == list(range(3, 43, 2))
+    assert table.scores["av"].tolist() == [row / 100 for row in range(20)]
+    assert [int(name.rpartition(":")[2]) for name in table.names] == list(range(3, 43, 2))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,7 @@ def test_a_fault_is_named_with_its_row(tmp_path, content, message):
 
 
 def test_named_providers_are_matched_in_any_case(tmp_path):
-    assert read(tmp_path, CLEAN, providers=["EDR", "absent"]).providers == ("EDR",)
+    assert list(read(tmp_path, CLEAN, providers=["EDR", "absent"]).scores) == ["EDR"]
 
 
 def test_one_class_is_refused():

@@ -100,7 +100,8 @@ def command(
     from ensemble.fusion.weights import Objective
     from ensemble.lab import calibrate
     from ensemble.lab.figures import calibration_card, describe_calibration
-    from ensemble.lab.opinions import holds_scores, hosting
+    from ensemble.lab.opinions import hosting
+    from ensemble.lab.scores import holds_scores
     from ensemble.settings import Settings
 
     require_vacant(out)

@@ -78,9 +78,10 @@ def command(
 
     from ensemble.bundle.catalog import load_bundle, load_or_starter
     from ensemble.cli.labelled import gather_opinions, write_predictions
+    from ensemble.lab.datasets import family_column
     from ensemble.lab.evaluate import evaluate
     from ensemble.lab.figures import describe_evaluation
-    from ensemble.lab.opinions import family_column, hosting
+    from ensemble.lab.opinions import hosting
     from ensemble.settings import Settings
 
     settings = Settings.load(bundle=bundle)

@@ -1,8 +1,10 @@
+from datetime import datetime
 from typing import Any
 
 import click
 
 from ensemble.cli import config_option
+from ensemble.text import aligned, moment
 
 
 @click.group()
@@ -35,13 +37,16 @@ def create(name: str, role: Any) -> None:
 @config_option
 def show() -> None:
     """Show each key's name, role and state."""
-    from ensemble.cli.desk import at_store, shown
+    from ensemble.cli.desk import at_store
 
     keys = at_store(lambda store: store.keys()).values()
-    width = max((len(key.name) for key in keys), default=0)
-    for key in keys:
-        state = f"revoked {shown(key.revoked)}" if key.revoked else "active"
-        click.echo(f"{key.name:<{width}}  {key.role:<7}  created {shown(key.created)}  {state}")
+
+    def state(revoked: datetime | None) -> str:
+        return f"revoked {moment(revoked)}" if revoked else "active"
+
+    rows = [(key.name, key.role, f"created {moment(key.created)}", state(key.revoked)) for key in keys]
+    for line in aligned(rows):
+        click.echo(line)
     if not keys:
         click.echo("There are no named keys; `maljury keys create NAME` makes one.", err=True)
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ensemble.cli import config_option, server_option
-from ensemble.text import printable
+from ensemble.text import moment, printable
 
 if TYPE_CHECKING:
     from ensemble.history import Desk, History
@@ -50,8 +50,6 @@ def command(hashes: tuple[str, ...], jsonl: bool, explain: bool, history: bool, 
 
 
 def _story(past: "History") -> list[str]:
-    from ensemble.cli.desk import shown
-
     steps = [(each.time, f"{each.action} by {each.actor}  {each.reason}") for each in past.events]
     for scan in past.scans:
         steps.append(
@@ -60,5 +58,5 @@ def _story(past: "History") -> list[str]:
     return [
         f"SHA-256 {past.report.sha256}",
         *(f"Seen as {name}" for name in past.names),
-        *(f"{shown(time)}  {step}".rstrip() for time, step in sorted(steps)),
+        *(f"{moment(time)}  {step}".rstrip() for time, step in sorted(steps)),
     ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ensemble.cli import config_option, llm_check
-from ensemble.text import printable
+from ensemble.text import aligned, printable
 
 if TYPE_CHECKING:
     from ensemble.bundle.manifest import Bundle
@@ -47,7 +47,7 @@ def list_bundles() -> None:
             state = str(error)
         providers = ", ".join(spec.name for spec in manifest.providers)
         rows.append(("*" if name == settings.bundle else " ", name, bundle_id, providers, state))
-    _echo_table(rows)
+    click.echo("\n".join(aligned(rows)))
 
 
 @command.command()
@@ -74,15 +74,12 @@ def describe(name: str | None) -> None:
     total = sum(juror.weight for juror in jury.jurors if juror.votes)
     rows = [("PROVIDER", "ENGINE", "VIEW", "WEIGHT", "FITTED")]
     for spec in manifest.models:
-        juror = jurors.get(spec.name)
-        vote = (
-            (f"{juror.weight / total:.2f}", "yes" if juror.fitted else "no")
-            if juror and juror.votes
-            else "--"
-        )
-        rows.append((spec.name, spec.engine, spec.view or "-", vote[0], vote[1]))
+        weight = fitted = "-"
+        if (juror := jurors.get(spec.name)) and juror.votes:
+            weight, fitted = f"{juror.weight / total:.2f}", "yes" if juror.fitted else "no"
+        rows.append((spec.name, spec.engine, spec.view or "-", weight, fitted))
     click.echo(f"{bundle_id}, made on {manifest.created:%Y-%m-%d}\n")
-    _echo_table(rows)
+    click.echo("\n".join(aligned(rows)))
     click.echo()
     for kind, limits in (("", jury.thresholds), *jury.kind_thresholds.items()):
         grades = f"suspicious from {limits.suspicious:.4g}, malicious from {limits.malicious:.4g}"
@@ -117,10 +114,3 @@ def announce(bundle: "Bundle") -> None:
 
     folder = shlex.quote(str(bundle.folder))
     click.echo(printable(f"Wrote {bundle.id}. Use it with --bundle {folder}"))
-
-
-def _echo_table(rows: list[tuple[str, str, str, str, str]]) -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

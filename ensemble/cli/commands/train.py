@@ -7,18 +7,18 @@ import click
 
 from ensemble.cli import config_option
 from ensemble.cli.commands.models import announce
+from ensemble.cli.parameters import PATH
 from ensemble.text import printable
 
-_EXISTING = click.Path(exists=True, path_type=Path)
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 _ENGINES = ("lightgbm", "xgboost", "forest", "anomaly")
 
 
 @click.command("train", context_settings={"show_default": True})
-@click.argument("data", nargs=-1, type=_EXISTING)
+@click.argument("data", nargs=-1, type=PATH)
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the bundle.")
-@click.option("--benign", multiple=True, type=_EXISTING, help="A folder of clean files. Repeatable.")
-@click.option("--malicious", multiple=True, type=_EXISTING, help="A folder of malware. Repeatable.")
+@click.option("--benign", multiple=True, type=PATH, help="A folder of clean files. Repeatable.")
+@click.option("--malicious", multiple=True, type=PATH, help="A folder of malware. Repeatable.")
 @click.option("--label", default="label", metavar="NAME", help="The column or key that holds the label.")
 @click.option("--family", metavar="NAME", help="Learn to name the family that this column or key holds.")
 @click.option(
@@ -97,12 +97,11 @@ def command(
     from ensemble.cli.families import save_families
     from ensemble.evidence.pool import usable_cpus
     from ensemble.lab.card import held_out_figures, training_card
-    from ensemble.lab.datasets import load_dataset
+    from ensemble.lab.datasets import family_column, load_dataset
     from ensemble.lab.engines import Growth
-    from ensemble.lab.further import FURTHER_VIEWS
     from ensemble.lab.joining import as_guests, join
-    from ensemble.lab.opinions import family_column
     from ensemble.lab.train import Plan, train
+    from ensemble.providers.spec import FURTHER_VIEWS
     from ensemble.settings import Settings
 
     settings = Settings.load(jobs=jobs)

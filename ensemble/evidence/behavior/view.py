@@ -9,6 +9,7 @@ import numpy as np
 from ensemble.evidence.behavior.grams import grams_of
 from ensemble.evidence.behavior.traces import Traces
 from ensemble.evidence.views import Features, Vector
+from ensemble.text import counted
 
 FEWEST_CALLS = 10
 
@@ -28,7 +29,7 @@ class BehaviorView:
         """Malware sleeps in sandboxes, so a short trace says nothing."""
         total = len(self.trace.calls)
         if total < FEWEST_CALLS:
-            return f"The sandbox logged {total} call{'s' * (total != 1)}; an opinion needs {FEWEST_CALLS}."
+            return f"The sandbox logged {counted(total, 'call')}; an opinion needs {FEWEST_CALLS}."
         known = self._counts()[grams_of(features or self.trace.names).numbers(self.trace.names) > 0].sum()
         if known < FEWEST_CALLS:
             return f"It knows {known} of the report's {total:,} calls; an opinion needs {FEWEST_CALLS}."

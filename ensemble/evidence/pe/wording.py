@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from ensemble import text
+
 _PLAIN_NAME = re.compile(r"[\w.$@?/-]*[\w@]", re.ASCII)
 _LONGEST_NAME = 60
 
@@ -15,7 +17,7 @@ def amount(size: float) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{f'{count:,}' if count else 'no'} {plural or noun + 's'}"
+    return text.counted(count, noun, plural) if count else f"no {plural or noun + 's'}"
 
 
 def listed(items: Sequence[str]) -> str:

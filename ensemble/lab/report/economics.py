@@ -13,7 +13,8 @@ from ensemble.fusion.odds import Flags, Floats
 from ensemble.lab.report.detection import Line, Workload
 from ensemble.lab.report.intervals import Estimate, middle
 from ensemble.lab.report.trial import Trial
-from ensemble.lab.tables import Table, listing
+from ensemble.lab.tables import Table
+from ensemble.text import listing
 
 DRAWS = 10_000
 DAYS = 365

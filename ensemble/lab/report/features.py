@@ -11,8 +11,7 @@ from ensemble.errors import InputError
 from ensemble.fusion.odds import Floats, Integers
 from ensemble.lab.opinions import OpinionTable
 from ensemble.lab.predict import CHUNK_ROWS
-from ensemble.lab.rows import Dataset
-from ensemble.lab.tables import require_both_classes
+from ensemble.lab.rows import Dataset, require_both_classes
 
 
 @dataclass(frozen=True)
