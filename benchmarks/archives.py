@@ -27,6 +27,7 @@ from py7zr.helpers import calculate_key
 from ensemble.evidence.archives import Budget, unpack
 from ensemble.evidence.filetype import identify
 from ensemble.settings import MIB, Settings
+from ensemble.text import counted
 from tests import archives
 
 BUDGET = Budget.of(Settings())
@@ -68,29 +69,28 @@ def by_maljury(data: bytes) -> list[bytes | None]:
     return [member.data for member in unpack(data, identify(data), [], BUDGET).members]
 
 
-def formats(paths: list[Path]) -> None:
+def time_formats(paths: list[Path]) -> Iterator[tuple[str, float, float]]:
+    """Each format with one small file and with many: our CPU seconds, and the library's."""
     chosen = [path for path in paths[::3] if path.stat().st_size < 2 * MIB]
     totals = accumulate(path.stat().st_size for path in chosen)
     large = {
         f"{at}/{chosen[at].name}": chosen[at].read_bytes() for at, total in enumerate(totals) if total < LARGE
     }
     small = {"a.exe": min(large.values(), key=lambda data: abs(len(data) - 100_000))}
-    print(
-        f"Small: one file of {len(small['a.exe']):,} bytes. "
-        f"Large: {len(large)} files, {sum(map(len, large.values())):,} bytes."
-    )
-    print(f"{'':16}{'small ms':>10}{'library':>10}{'ratio':>7}{'large ms':>10}{'library':>10}{'ratio':>7}")
-    for kind, build in (
-        archives.BUILDERS | {"gzip": lambda files: archives.gzip_of(b"".join(files.values()))}
-    ).items():
-        row = f"{kind:16}"
+    builders = archives.BUILDERS | {"gzip": lambda files: archives.gzip_of(b"".join(files.values()))}
+    for kind, build in builders.items():
         for files in (small, large):
-            data = build(files)
-            assert b"".join(by_maljury(data)) == b"".join(files.values())
+            data, whole = build(files), b"".join(files.values())
+            assert b"".join(by_maljury(data)) == whole
             ours = cpu_seconds(partial(by_maljury, data), 3)
             theirs = cpu_seconds(partial(by_library, kind, data), 3)
-            row += f"{ours * 1e3:10.2f}{theirs * 1e3:10.2f}{ours / theirs:7.2f}"
-        print(row, flush=True)
+            yield f"{kind}, {counted(len(files), 'file')}, {len(whole) / 1e6:.1f} MB", ours, theirs
+
+
+def formats(paths: list[Path]) -> None:
+    print(f"{'':40}{'ms':>10}{'library':>10}{'ratio':>7}")
+    for name, ours, theirs in time_formats(paths):
+        print(f"{name:40}{ours * 1e3:10.2f}{theirs * 1e3:10.2f}{ours / theirs:7.2f}", flush=True)
 
 
 def deflated_zeros(mebibytes: int, head: bytes = b"") -> bytes:

@@ -1,6 +1,7 @@
 """Clients that put load on a service that we started, at little cost to the cores that they share with it."""
 
 import asyncio
+import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -29,19 +30,32 @@ class Load:
         return self.outcomes.total() - self.outcomes["ok"]
 
 
-def send(server: Server, bodies: Iterable[bytes], clients: int, path: str = "/v1/scan?cache=false") -> Load:
-    """Each client sends the next body as soon as its last is answered. Nothing is retried."""
+def send(
+    server: Server,
+    bodies: Iterable[bytes],
+    clients: int,
+    path: str = "/v1/scan?cache=false",
+    *,
+    patient: bool = False,
+) -> Load:
+    """Each client sends the next body as soon as its last is answered. Nothing is retried.
+
+    A `patient` client heeds Retry-After first, with some jitter, as Maljury's own does.
+    """
     load, waiting = Load(), iter(bodies)
 
     async def client(session: aiohttp.ClientSession) -> None:
         for body in waiting:
-            began = time.perf_counter()
+            began, pause = time.perf_counter(), 0.0
             try:
                 async with session.post(path, data=body) as response:
                     outcome = _outcome(response.status, await response.read())
+                    pause = float(response.headers.get("Retry-After", 0))
             except aiohttp.ClientError as error:
                 outcome = type(error).__name__
             load.latencies[outcome].append(time.perf_counter() - began)
+            if patient and pause:
+                await asyncio.sleep(pause * random.uniform(1, 1.5))
 
     async def together() -> None:
         headers, connector = {"Authorization": f"Bearer {KEY}"}, aiohttp.TCPConnector(limit=0)

@@ -7,10 +7,10 @@ is the most work per byte. Each reader runs in a process of its own.
 import argparse
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.costs import Cost, cost_of
 
 READERS = {
     "reading and hashing it": "import hashlib; hashlib.file_digest(open(path, 'rb'), 'sha256')",
@@ -26,7 +26,7 @@ READERS = {
 }
 
 
-def write_report(path: Path, megabytes: int) -> int:
+def write_report(path: Path, megabytes: int) -> None:
     source = Path(os.environ["MALJURY_TEST_DATA"]) / "data/behavior/reports/cuckoo-10013.json"
     report = json.loads(source.read_text("utf-8"))
     calls = [call for process in report["behavior"]["processes"] for call in process["calls"]]
@@ -38,25 +38,20 @@ def write_report(path: Path, megabytes: int) -> int:
         file.write(head + block)
         file.writelines("," + block for _ in range(copies))
         file.write(tail)
-    return (copies + 1) * len(calls)
+
+
+def compare(megabytes: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_report(path := Path(folder) / "report.json", megabytes)
+        start = "import sys; path = sys.argv[1]"
+        return {name: cost_of("-c", f"{start}; {code}", path) for name, code in READERS.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=500)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "report.json"
-        calls = write_report(path, parser.parse_args().megabytes)
-        print(f"{path.stat().st_size / 1e6:.0f} MB, {calls:,} calls")
-        for name, code in READERS.items():
-            process = subprocess.Popen(
-                [sys.executable, "-c", f"import sys; path = sys.argv[1]; {code}", path]
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(f"{name} failed")
-            seconds = usage.ru_utime + usage.ru_stime
-            print(f"{name:<32} {seconds:5.1f} s of CPU {usage.ru_maxrss / 1024:5.0f} MB", flush=True)
+    for name, cost in compare(parser.parse_args().megabytes).items():
+        print(f"{name}: {cost}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The speed table, each row beside its peer, from one run on a quiet machine.
 
-    MALJURY_TEST_DATA=... python -m benchmarks.speed CORPUS
+    MALJURY_TEST_DATA=... python -m benchmarks.speed CORPUS [--scans-only]
 
 Needs an installed `thrember`, and the published model in MALJURY_TEST_DATA.
 """
@@ -18,14 +18,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import load
+from benchmarks import archives, load, sandbox, training
 from benchmarks.extraction import files_in, time_files
 from ensemble import Scanner, Settings
 from ensemble.evidence.pool import usable_cpus
 from tests.running import MALJURY
 from tests.servers import serving
 
-CLIENTS, REQUESTS = 16, 5000
+CLIENTS, ROUNDS = 16, 11
 DATA = Path(os.environ.get("MALJURY_TEST_DATA", "")).absolute()
 MODELS = DATA / "ember" / "models"
 MODEL = MODELS / "EMBER2024_all.model"
@@ -84,15 +84,14 @@ def command_line(corpus: Path, small: Path) -> None:
 
 
 def service(layout: str, samples: list[bytes], small: bytes, peer_seconds: float) -> None:
-    rounds = -(-REQUESTS // len(samples))
     with (
         tempfile.TemporaryDirectory() as home,
         serving(Path(home), command="bentoml", layout=layout, bundle="default", models=MODELS) as server,
     ):
         load.send(server, samples, CLIENTS)
-        full = load.send(server, samples * rounds, CLIENTS)
+        full = load.send(server, samples * ROUNDS, CLIENTS)
         what = f"Service, {layout}, {CLIENTS} clients, no cache, per corpus"
-        row(what, full.seconds / rounds, "thrember's CPU time over all cores", peer_seconds)
+        row(what, full.seconds / ROUNDS, "thrember's CPU time over all cores", peer_seconds)
         rate, memory = full.outcomes.total() / full.seconds, load.mebibytes(server)
         note(
             "The same",
@@ -147,10 +146,28 @@ def evaluation() -> None:
     row("`maljury evaluate`, 8,674 rows, whole process", ours, "pandas and scikit-learn script", theirs)
 
 
+def unpacking(paths: list[Path]) -> None:
+    name, ours, theirs = max(archives.time_formats(paths), key=lambda timed: timed[1] / timed[2])
+    row(f"Unpacking, the worst format ({name}), CPU time", ours, "its library", theirs)
+
+
+def sandbox_report() -> None:
+    _, theirs, ours = sandbox.compare(megabytes=100).values()
+    row("A sandbox report of 100 MB, CPU time", ours.cpu_seconds, "`ijson.items`", theirs.cpu_seconds)
+
+
+def train() -> None:
+    (_, ours), *peers = training.compare(rows=10_000, trees=50, jobs=1).items()
+    for peer, theirs in peers:
+        row("`maljury train`, 10,000 rows, 50 trees, CPU time", ours.cpu_seconds, peer, theirs.cpu_seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path, help="a folder of PE files")
-    corpus = parser.parse_args().corpus
+    parser.add_argument("--scans-only", action="store_true", help="leave out the rows that read no programs")
+    arguments = parser.parse_args()
+    corpus = arguments.corpus
     if not MODEL.exists():
         parser.error("MALJURY_TEST_DATA must name the folder that holds ember/models")
     paths = files_in(corpus)
@@ -163,7 +180,11 @@ def main() -> None:
     for layout in ("split", "compact"):
         service(layout, samples, small.read_bytes(), thrember_seconds / usable_cpus())
     in_process(paths)
-    evaluation()
+    unpacking(paths)
+    if not arguments.scans_only:
+        sandbox_report()
+        train()
+        evaluation()
 
 
 if __name__ == "__main__":

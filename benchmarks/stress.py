@@ -74,18 +74,21 @@ def overload(samples: list[bytes], scratch: Path, _: int) -> bool:
             return 0 if done.failed else done.outcomes["ok"] / done.seconds
 
         before = rate("Before")
-        flood = load.send(server, distinct(small, 15), 10 * capacity)
-        for outcome, times in flood.latencies.items():
-            print(
-                f"{10 * capacity} clients: {len(times)} x {outcome}, median {np.median(times) * 1000:.0f} ms"
-            )
+        floods = {}
+        for manner, patient in (("that heed Retry-After", True), ("that never pause", False)):
+            floods[patient] = flood = load.send(server, distinct(small, 15), 10 * capacity, patient=patient)
+            for outcome, times in flood.latencies.items():
+                pace = f"{len(times) / flood.seconds:.0f} a second, median {np.median(times) * 1000:.0f} ms"
+                print(f"{10 * capacity} clients {manner}: {len(times)} x {outcome}, {pace}")
         after = rate("After")
         head = f"POST /v1/scan HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n"
         for _ in range(4 * capacity):
             connection = connections.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             connection.sendall(head.encode() + b"Content-Length: 9999999\r\n\r\nMZ")
         stalled = rate(f"With {4 * capacity} stalled uploads")
-    return set(flood.outcomes) == {"ok", "429"} and min(after, stalled) > 0.6 * before > 0
+    is_orderly = all(set(flood.outcomes) == {"ok", "429"} for flood in floods.values())
+    refusal, report = (np.median(floods[True].latencies[outcome]) for outcome in ("429", "ok"))
+    return is_orderly and refusal < report / 4 and min(after, stalled) > 0.6 * before > 0
 
 
 def disk(samples: list[bytes], scratch: Path, _: int) -> bool:

@@ -1,4 +1,4 @@
-"""`maljury train` on a large synthetic table, beside one plain LightGBM fit with the same settings.
+"""`maljury train` on a large synthetic table, beside plain scripts with the same settings.
 
     python -m benchmarks.training [--rows 200000] [--trees 200] [--jobs 1]
 
@@ -7,16 +7,14 @@ quarter of the 2,568 columns are dense, and the rest are sparse counts.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from benchmarks.costs import Cost, cost_of
 
 WIDTH, DENSE, GROUP = 2568, 640, 10_000
 
@@ -33,52 +31,25 @@ def write_table(path: Path, rows: int) -> None:
             writer.write_table(pa.table([*values, signal > np.median(signal)], schema=schema))
 
 
-def plain_lightgbm(path: Path, trees: int, jobs: int) -> None:
-    """What a user would write instead: load the table, and fit once on four fifths of it."""
-    import lightgbm
-
-    from ensemble.lab.engines import Growth, lightgbm_settings
-
-    frame = pq.read_table(path, use_threads=False).to_pandas(self_destruct=True)
-    frame = frame.iloc[: len(frame) * 4 // 5]
-    labels, growth = frame.pop("label"), Growth(trees=trees, threads=jobs)
-    settings = lightgbm_settings(growth, len(frame))
-    lightgbm.train(settings, lightgbm.Dataset(frame, labels, params=settings), growth.trees)
-
-
-def measure(name: str, *arguments: object) -> float:
-    began = time.monotonic()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed")
-    cpu, wall = usage.ru_utime + usage.ru_stime, time.monotonic() - began
-    print(
-        f"{name}: {cpu:.0f} s of CPU, {wall:.0f} s in all, peak {usage.ru_maxrss / 2**20:.2f} GiB", flush=True
-    )
-    return cpu
+def compare(rows: int, trees: int, jobs: int) -> dict[str, Cost]:
+    peer = Path(__file__).with_name("peer_train.py")
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table := Path(folder) / "rows.parquet", rows)
+        options = ("--out", f"{folder}/bundle", "--trees", trees, "--jobs", jobs)
+        return {
+            "maljury train": cost_of("-m", "ensemble.cli", "train", table, *options),
+            "the same 16 fits by the four libraries": cost_of(peer, table, trees, jobs, "all"),
+            "one LightGBM fit": cost_of(peer, table, trees, jobs, "one"),
+        }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--trees", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--plain", type=Path, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.plain:
-        return plain_lightgbm(args.plain, args.trees, args.jobs)
-    with tempfile.TemporaryDirectory() as folder:
-        table, size = Path(folder) / "rows.parquet", ("--trees", args.trees, "--jobs", args.jobs)
-        write_table(table, args.rows)
-        ours = measure(
-            "maljury train", "-m", "ensemble.cli", "train", table, "--out", f"{folder}/bundle", *size
-        )
-        plain = measure("plain LightGBM", "-m", "benchmarks.training", "--plain", table, *size)
-    print(
-        f"Four engines, three folds and the final fit took {ours / plain:.1f} times the CPU of one plain fit."
-    )
-    return None
+    for name, cost in compare(**vars(parser.parse_args())).items():
+        print(f"{name}: {cost}")
 
 
 if __name__ == "__main__":

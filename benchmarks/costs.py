@@ -1,0 +1,22 @@
+"""What a Python process of its own costs."""
+
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    peak_mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu_seconds:.1f} s of CPU, {self.peak_mebibytes:,.0f} MiB"
+
+
+def cost_of(*arguments: object) -> Cost:
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed")
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
