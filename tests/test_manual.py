@@ -1,6 +1,6 @@
 """Every `maljury` command and Python example in the manual, run as it is written, on made-up data.
 
-The deployment page's commands need a cluster, and have make targets of their own.
+Of the deployment page only the drill runs here: the rest installs, or needs an image or a cluster.
 """
 
 import gzip
@@ -15,15 +15,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ensemble import Settings
+from ensemble import Client, Settings
 from tests.archives import zipcrypto_of
 from tests.cli.test_train_further import dump, run, trace, write
 from tests.evidence.made import DUMP, cuckoo, save, save_dump
-from tests.servers import KEY, ROOT
+from tests.servers import KEY, ROOT, serving
 from tests.test_further_evidence import HOLLOWING
 from tests.vendors import vendors
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 RUN_ELSEWHERE = re.compile(r"make |\. \.venv|llama-server|.*(maljury|bentoml) serve|.*--provider packers")
 STAND_INS = {
     r"curl -s https://example\.org/tool\.exe": "cat setup.exe",
@@ -115,7 +116,7 @@ def test_the_examples_run(page, examples, test_data, compact, home, launcher, tm
     with vendors() as fakes:
         variables = os.environ | fakes.env | {"MALJURY_API_KEY": KEY}
         variables["MALJURY_MODELS"] = str(test_data.absolute() / "ember" / "models")
-        variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+        variables["PATH"] = PATH
         prepare(page, folder, variables)
         for language, text in blocks(page, "sh", "console", "python"):
             exports = ""
@@ -136,6 +137,20 @@ def test_the_examples_run(page, examples, test_data, compact, home, launcher, tm
                 allowed = (0, 3) if "--against" in step else (0, 1) if "maljury scan" in step else (0,)
                 assert done.returncode in allowed and "Traceback" not in done.stderr, f"{step}\n{done.stderr}"
                 assert done.stdout or ">" in step or language == "python", step
+
+
+def test_the_deployment_pages_drill(test_data, home, launchers, tmp_path):
+    [drill] = (text for _, text in blocks(ROOT / "docs/deploy.md", "sh") if "canary.exe" in text)
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    models = test_data.absolute() / "ember" / "models"
+    with serving(home, bundle="default", models=models) as server, Client(server.url, KEY) as client:
+        allowed = next(report for report in client.scan_many(launchers) if report.action == "allow")
+        shutil.copyfile(allowed.path, tmp_path / "canary.exe")
+        variables = os.environ | {"URL": server.url, "MALJURY_API_KEY": KEY, "PATH": PATH}
+        for step in commands("sh", drill):
+            done = subprocess.run(["bash", "-c", step], cwd=tmp_path, env=variables, capture_output=True)
+            assert done.returncode == ("must fail" in step), done.stderr
+        assert client.scan(allowed.path).action == "allow"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
