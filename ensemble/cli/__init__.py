@@ -14,6 +14,7 @@ from ensemble.text import printable
 
 LAB_LIBRARIES = {
     "charset_normalizer",
+    "dateutil",
     "lightgbm",
     "pandas",
     "pyarrow",

@@ -4,11 +4,17 @@ import math
 import re
 from datetime import UTC, datetime
 
+import dateutil.parser
+
 from ensemble.evidence.numbers import BLANKS
 
 LABELS = dict.fromkeys(("0", "false", "no", "benign", "clean", "goodware"), 0) | dict.fromkeys(
     ("1", "true", "yes", "malicious", "malware"), 1
 )
+_NAMES_THE_MONTH = re.compile(
+    r"(?i)(?=.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)).*(?<![+\d])\d{4}\b"
+)
+"""And the whole year, so that no number can be taken for another part."""
 
 
 def parse_label(cell: str) -> int:
@@ -27,15 +33,20 @@ def parse_family(cell: str) -> str:
 
 
 def parse_time(cell: str) -> float:
-    """Seconds since 1970, from those or from a date that starts with its year; NaN for an empty cell."""
+    """Seconds since 1970, from those or from a date that can be read one way only; NaN for an empty cell."""
     text = cell.strip()
     if text.casefold() in BLANKS:
         return math.nan
+    if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # spreadsheets count days, from 1900 or from 1904
+        raise ValueError(f"'{text[:40]}' looks like a spreadsheet's day number; format it as 2024-01-31")
     if re.fullmatch(r"\d+(\.\d+)?", text) and not re.fullmatch(r"(19|20)\d{6}", text):
         return float(text)
     try:
-        moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
-    except ValueError:
+        if _NAMES_THE_MONTH.match(text):
+            moment: datetime = dateutil.parser.parse(text, default=datetime(1970, 1, 1))
+        else:
+            moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
+    except (ValueError, OverflowError):
         raise ValueError(f"'{cell[:40]}' is not a date in the unambiguous form 2024-01-31") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 

@@ -108,6 +108,8 @@ def test_any_number_survives_either_decimal_mark(value):
 
 def test_dates_must_be_unambiguous():
     forms = ("2024-01-02", "2024/01/02", "20240102", "2024-01-02T01:00+01:00", "1704153600")
+    forms += ("2 Jan 2024", "02-JAN-2024", "January 2, 2024", "Tue, 2 Jan 2024 01:00:00 +0100")
     assert set(map(parse_time, forms)) == {1704153600}
-    with pytest.raises(ValueError, match="2024-01-31"):
-        parse_time("01/02/2024")
+    for unclear in ("01/02/2024", "01-Feb-24", "45293", "45293,5", "31 Feb 2024"):
+        with pytest.raises(ValueError, match="2024-01-31"):
+            parse_time(unclear)
