@@ -18,7 +18,7 @@ import pandas as pd
 import scipy.stats
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.training import measure as timed
+from benchmarks.costs import cost_of
 from ensemble.fusion.odds import Flags, Floats, sigmoid
 from ensemble.lab.metrics import measure
 from ensemble.lab.report.intervals import DRAWS, bootstrap
@@ -27,8 +27,10 @@ from ensemble.lab.report.significance import ALPHA, delong, mcnemar
 SAMPLES = 400
 
 
-def maljury(name: str, *arguments: object) -> float:
-    return timed(name, "-c", "from ensemble.cli import main; main()", *arguments)
+def maljury(name: str, *arguments: object) -> None:
+    began = time.monotonic()
+    cost = cost_of("-m", "ensemble.cli", *arguments)
+    print(f"{name}: {time.monotonic() - began:.1f} s, {cost}", flush=True)
 
 
 def real(scratch: Path) -> None:
