@@ -70,8 +70,8 @@ soak: .venv/installed-dev | $(CORPUS) ## 20 minutes at full rate
 stress: .venv/installed-stress | $(CORPUS) ## Overload, a full disk (as root), schemathesis, 100,000 files
 	$(BIN)/python -m benchmarks.stress $(CORPUS) overload disk schema sizes
 
-fuzz: .venv/installed-stress ## Fuzz the PE, archive and report readers, 15 minutes each
-	$(BIN)/python -m benchmarks.fuzz_pe run build/fuzz/pe
+fuzz: .venv/installed-stress | $(CORPUS) ## Fuzz the PE, archive and report readers, 15 minutes each
+	$(BIN)/python -m benchmarks.fuzz_pe run build/fuzz/pe --corpus $(CORPUS)
 	$(BIN)/python -m benchmarks.fuzz_pe replay build/fuzz/pe
 	$(BIN)/python -m benchmarks.fuzz_archives build/fuzz/archives -max_total_time=900
 	NUMBA_DISABLE_JIT=0 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) \

@@ -1,10 +1,10 @@
 """Fuzz the PE walks with atheris, then replay what it kept through the compiled kernels.
 
-    python -m benchmarks.fuzz_pe run FOLDER [--seconds 900]   kernels as plain Python, for coverage
+    python -m benchmarks.fuzz_pe run FOLDER --corpus CORPUS   kernels as plain Python, for coverage
     python -m benchmarks.fuzz_pe replay FOLDER                compiled, with bounds checks
 
-`run` needs an installed `atheris`. It starts from pip's launchers and from whatever FOLDER holds, and keeps
-new inputs there. One that raises anything but SampleError, or hangs, is saved as crash-* or timeout-*.
+`run` needs an installed `atheris`. It starts from the corpus's smallest files and from whatever FOLDER holds,
+and keeps new inputs there. A hang, or any exception but SampleError, is saved as timeout-* or crash-*.
 """
 
 import argparse
@@ -17,18 +17,32 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import pip
+import pefile
 
 from ensemble.errors import SampleError
 
+LARGEST_SEED = 2**20
 
-def run(folder: Path, seconds: int) -> None:
+
+def seeds(corpus: Path) -> set[Path]:
+    """For each machine and each kind of table, the smallest file that has one."""
+    chosen = {}
+    for path in sorted(filter(Path.is_file, corpus.rglob("*")), key=lambda path: path.stat().st_size):
+        if path.stat().st_size < LARGEST_SEED:
+            pe = pefile.PE(data=path.read_bytes(), fast_load=True)
+            for table in pe.OPTIONAL_HEADER.DATA_DIRECTORY:
+                if table.Size:
+                    chosen.setdefault((pe.FILE_HEADER.Machine, table.name), path)
+    return set(chosen.values())
+
+
+def run(folder: Path, corpus: Path, seconds: int) -> None:
     os.environ["NUMBA_DISABLE_JIT"] = "1"
     import atheris
     import numba  # noqa: F401  (loaded first, so that it is not instrumented)
-    import pefile  # noqa: F401
 
     with atheris.instrument_imports(include=["ensemble"]):
+        from ensemble.evidence.authenticode import signature_of
         from ensemble.evidence.pe.parse import import_hash, parse
         from ensemble.evidence.pe.signature import signature_features
     from benchmarks.parity import regions_of
@@ -38,6 +52,7 @@ def run(folder: Path, seconds: int) -> None:
             pe = parse(data)
             import_hash(pe)
             signature_features(data, pe)
+            signature_of(data, pe)
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         """Aim at the headers and tables: most of a file is code, which no walk reads."""
@@ -54,8 +69,8 @@ def run(folder: Path, seconds: int) -> None:
         ]
 
     folder.mkdir(parents=True, exist_ok=True)
-    for launcher in (Path(pip.__file__).parent / "_vendor" / "distlib").glob("*.exe"):
-        shutil.copyfile(launcher, folder / launcher.name)
+    for number, seed in enumerate(sorted(seeds(corpus))):
+        shutil.copyfile(seed, folder / f"seed-{number}")
     options = [
         f"-max_total_time={seconds}",
         "-timeout=60",
@@ -94,10 +109,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("mode", choices=["run", "replay"])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--corpus", type=Path, default=Path(".corpus"))
     parser.add_argument("--seconds", type=int, default=900)
     arguments = parser.parse_args()
     if arguments.mode == "run":
-        run(arguments.folder, arguments.seconds)
+        run(arguments.folder, arguments.corpus, arguments.seconds)
     else:
         replay(arguments.folder)
 
