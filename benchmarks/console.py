@@ -11,7 +11,7 @@ from statistics import median
 
 import click
 
-from benchmarks.store import build, digest, postgres_option, scratch
+from benchmarks.store import build, database_option, digest, postgres_option, reports_option, scratch
 from ensemble import Settings
 from ensemble.console.formats import link
 from ensemble.store import Store
@@ -49,8 +49,8 @@ def pages(reports: int) -> dict[str, Callable[[], str]]:
 
 
 @click.command()
-@click.option("--reports", default=1_000_000)
-@click.option("--database", metavar="URL", help="A scratch database to fill once and use again.")
+@reports_option
+@database_option
 @postgres_option
 def main(reports: int, database: str | None, postgres: bool) -> None:
     with scratch(postgres, database) as settings:

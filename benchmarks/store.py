@@ -25,6 +25,10 @@ from ensemble.samples import find
 from ensemble.store import Store, engines, names, recording, schema
 from tests.databases import running_postgres
 
+reports_option = click.option("--reports", default=1_000_000)
+database_option = click.option(
+    "--database", metavar="URL", help="A scratch database to fill once and use again."
+)
 postgres_option = click.option(
     "--postgres", is_flag=True, help="Start a PostgreSQL, instead of using SQLite."
 )
@@ -168,8 +172,8 @@ async def time_queries(store: Store, reports: int) -> None:
 
 
 @main.command()
-@click.option("--reports", default=1_000_000)
-@click.option("--database", metavar="URL", help="A scratch database to fill once and use again.")
+@reports_option
+@database_option
 @postgres_option
 def size(reports: int, database: str | None, postgres: bool) -> None:
     with scratch(postgres, database) as settings:

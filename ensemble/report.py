@@ -1,7 +1,7 @@
 """The result types. A report has every key, whichever interface it comes from."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,7 +18,7 @@ Standing = Literal["ok", "reduced", "out"]
 OpinionStatus = Literal["ok", "abstained", "failed"]
 
 VERDICTS: tuple[Verdict, ...] = ("benign", "suspicious", "malicious")
-KINDS: tuple[Kind, ...] = ("EXE", "DLL", "driver")
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Result(BaseModel):

@@ -119,7 +119,7 @@ def thresholds_sentence(jury: Jury) -> str:
 def table(heads: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
     """Markdown, padded so that it reads in a terminal too."""
     texts = ([f"{c:,}" if isinstance(c, int | np.integer) else str(c) for c in line] for line in lines)
-    top, _, *rest = padded([heads, ["---"] * len(heads), *texts])
+    top, *rest = padded([[head.ljust(3) for head in heads], *texts])  # a rule has three dashes or more
     return "\n".join(f"| {' | '.join(row)} |" for row in (top, ["-" * len(cell) for cell in top], *rest))
 
 

@@ -45,10 +45,8 @@ def from_scores(path: Path, label: str = "label", providers: Sequence[str] | Non
     if not (columns := {name: column for name in names if (column := table.find(name))}):
         raise InputError(f"{path} has no column of scores; its columns are {listing(table.columns)}.")
     described, parts = table.descriptions(), []
-    found: dict[str, list[Any]] = {key: [] for key in described}
-    for batch in table.batches(
-        list(columns.values()), [label, *(column for column, _ in described.values())]
-    ):
+    found: dict[str, list[Any]] = {key: [] for key in ("hashes", "kinds", "times") if key in described}
+    for batch in table.batches(list(columns.values()), [label, *(described[key][0] for key in found)]):
         for row, column in np.argwhere((batch.numbers < 0) | (batch.numbers > 1))[:1]:
             cause = f"the score {batch.numbers[row, column]:g} is outside 0 to 1"
             raise cell_fault(path, batch.rows[row], list(columns.values())[column], cause)
