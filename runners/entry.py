@@ -110,9 +110,11 @@ class Maljury:
         await self.backend.close()
 
     @bentoml.api
-    async def scan(self, file: Path, explain: bool = False, cache: bool = True) -> dict[str, Any]:
+    async def scan(
+        self, file: Path, explain: bool = False, cache: bool = True, llm: bool = True
+    ) -> dict[str, Any]:
         """Scan one file from BentoML's own clients. The answer is the report of `POST /v1/scan`."""
-        report = await self.backend.pipeline.scan(file, name=file.name, explain=explain, cache=cache)
+        report = await self.backend.pipeline.scan(file, name=file.name, explain=explain, cache=cache, llm=llm)
         return report.model_dump(mode="json")
 
 

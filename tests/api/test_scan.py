@@ -1,11 +1,13 @@
 import contextlib
+import hashlib
+import re
 import socket
 
 import bentoml
 import pytest
 
 from tests.running import essence
-from tests.servers import KEY, serving
+from tests.servers import KEY, eventually, serving
 
 LIMIT = 2**21
 
@@ -74,6 +76,32 @@ def test_a_stalled_upload_gets_408_and_holds_up_nobody(compact, http, launcher):
         assert status() == 408
 
 
+def test_an_abandoned_upload_gets_no_verdict_and_stores_nothing(compact, http, launcher):
+    def refusals():
+        return re.findall(r'responses_total\{status="400"\} (.+)', http.get("/metrics").text)
+
+    sent, before = launcher + b"abandoned", refusals()
+    with upload_begun(compact, len(sent) + 1000, sent):
+        assert http.post("/v1/scan", content=launcher).is_success
+    eventually(lambda: refusals() != before, 10)
+    assert http.get(f"/v1/files/{hashlib.sha256(sent).hexdigest()}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        ("/v1/scan?llms=false", "llms"),
+        ("/v1/scan?LLM=false", "LLM"),
+        ("/v1/scan?llm=false&llm=true", "llm"),
+        ("/scan?password=infected", "password"),
+        ("/v1/lists/allow?expires=2030-01-01", "expires"),
+    ],
+)
+def test_an_unknown_or_repeated_parameter_is_refused_by_name(http, target, name):
+    response = http.post(target, json={"hashes": ["ab" * 32]})
+    assert response.status_code == 400 and f"'{name}' is unknown or repeated" in response.json()["message"]
+
+
 @pytest.mark.parametrize(
     ("path", "request_", "status"),
     [
@@ -106,7 +134,7 @@ def test_a_url_in_place_of_a_file_is_only_text(compact, http):
 
 def test_bentomls_own_client(compact, starter, launchers):
     with bentoml.SyncHTTPClient(compact.url, token=KEY) as client:
-        report = client.scan(launchers[0], explain=True)
+        report = client.scan(launchers[0], explain=True, llm=False)
     assert essence(report) == essence(starter.scan(launchers[0], explain=True))
 
 
@@ -128,7 +156,6 @@ def test_openapi_describes_the_report(http):
 def test_with_no_settings_the_service_makes_a_key_and_sheds_load(home, launcher):
     from ensemble import Client
     from tests.running import maljury
-    from tests.servers import eventually
 
     with serving(home, api_key=None, bundle=None, max_bytes_in_flight=150_000) as server:
         key = (home / "api-key").read_text()
