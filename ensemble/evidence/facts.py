@@ -7,7 +7,7 @@ import pefile
 
 from ensemble.evidence.authenticode import signature_of
 from ensemble.evidence.excerpt import excerpt
-from ensemble.evidence.pe.parse import Image, import_hash, version_info
+from ensemble.evidence.pe.parse import Image, import_hash
 from ensemble.report import Facts, Kind, Section
 
 NATIVE_SUBSYSTEM = 1
@@ -21,8 +21,7 @@ def facts_of(data: bytes, pe: Image, record: dict[str, Any]) -> Facts:
         kind=_kind(pe, record),
         import_hash=import_hash(pe),
         version={
-            excerpt(key): excerpt(value)
-            for key, value in islice(version_info(pe).items(), VERSION_FIELDS_SHOWN)
+            excerpt(key): excerpt(value) for key, value in islice(pe.version.items(), VERSION_FIELDS_SHOWN)
         },
         signature=signature_of(data, pe),
         sections=[

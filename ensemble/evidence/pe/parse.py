@@ -80,11 +80,6 @@ def import_hash(pe: Image) -> str | None:
     return imports.hash_imports(pe.libraries) if pe.libraries else None
 
 
-def version_info(pe: Image) -> dict[str, str]:
-    """The strings of the version resource, such as CompanyName. The file's author wrote them."""
-    return pe.version
-
-
 def _ends_in_headers(data: bytes) -> bool:
     def number(at: int, size: int) -> int:
         return int.from_bytes(data[at : at + size], "little")

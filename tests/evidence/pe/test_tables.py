@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.parity import damage, regions_of
 from ensemble.errors import SampleError
-from ensemble.evidence.pe.parse import parse, version_info
+from ensemble.evidence.pe.parse import parse
 from tests.evidence.pe.samples import (
     NEW_SECTION,
     by_maljury,
@@ -57,7 +57,7 @@ def test_version_information(launchers):
     for path in launchers:
         table = pefile.PE(data=path.read_bytes()).FileInfo[0][0].StringTable[0]
         expected = {key.decode(): value.decode() for key, value in table.entries.items()}
-        assert version_info(parse(path.read_bytes())) == expected
+        assert parse(path.read_bytes()).version == expected
         assert expected["ProductName"] == "Simple Launcher"
 
 
