@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ByteSize,
     Field,
@@ -21,6 +22,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from ensemble.errors import SettingsError
 from ensemble.home import default_home
+from ensemble.text import decoded
 
 MIB = 2**20
 
@@ -31,14 +33,16 @@ Listed = Annotated[
     BeforeValidator(lambda value: re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value),
 ]
 """A TOML array, or text such as `a, b`."""
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+"""No shell expands the ~ in a settings file, a unit file or a container's environment."""
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MALJURY_", env_ignore_empty=True, frozen=True)
 
-    home: Path = Field(default_factory=default_home, description="The folder for state and cache.")
+    home: Folder = Field(default_factory=default_home, description="The folder for state and cache.")
     bundle: str = Field("default", description="A bundle's name or folder.")
-    models: Path | None = Field(None, description="A folder of published models, used instead of the hub.")
+    models: Folder | None = Field(None, description="A folder of published models, used instead of the hub.")
     allow_quarantine: bool = Field(
         False, description="Let a bundle quarantine although it was not calibrated on your own clean files."
     )
@@ -102,12 +106,12 @@ class Settings(BaseSettings):
     def load(cls, **overrides: Any) -> Self:
         """Settings as the command line sees them. The current folder is never read: it may hold samples."""
         named = os.environ.get("MALJURY_CONFIG")
-        file = Path(named or default_home() / "maljury.toml")
+        file = Path(named or default_home() / "maljury.toml").expanduser()
         try:
-            text = file.read_text("utf-8-sig") if named or file.exists() else ""
+            text = decoded(file.read_bytes()) if named or file.exists() else ""
             saved = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()}
         except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-            raise SettingsError(f"Cannot read {file} as UTF-8 TOML: {error}") from None
+            raise SettingsError(f"Cannot read {file} as Unicode TOML: {error}") from None
         given = {key: value for key, value in overrides.items() if value is not None}
         try:
             return cls(**saved | EnvSettingsSource(cls)() | given)

@@ -1,7 +1,13 @@
 """Text for people: safe to show, and worded alike wherever it appears."""
 
+import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or the UTF-16 that PowerShell and Excel write."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def printable(text: str) -> str:

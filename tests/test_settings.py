@@ -2,6 +2,7 @@ import pytest
 
 from ensemble import Settings
 from ensemble.errors import SettingsError
+from tests.running import maljury
 
 
 def test_arguments_beat_variables_which_beat_the_file(home, monkeypatch):
@@ -19,8 +20,21 @@ def test_the_current_folder_is_never_read(tmp_path, monkeypatch):
     assert Settings.load().jobs is None
 
 
-def test_a_file_as_notepad_saves_it(home):
-    (home / "maljury.toml").write_bytes(b'\xef\xbb\xbfJobs = 3\r\n\r\nLLM = "OpenAI, gemini"\r\n')
+@pytest.mark.parametrize(
+    ("name", "value"), [("MALJURY_HOME", "~/state"), ("MALJURY_DATABASE_URL", "sqlite:///~/state/maljury.db")]
+)
+def test_a_tilde_is_the_users_home_and_no_folder_among_the_samples(tmp_path, monkeypatch, name, value):
+    (tmp_path / "samples").mkdir()
+    monkeypatch.chdir(tmp_path / "samples")
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv(name, value)
+    assert maljury("block", "ab" * 32).returncode == 0
+    assert (tmp_path / "user/state/maljury.db").exists() and not any((tmp_path / "samples").iterdir())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_notepad_and_powershell_save_it(home, encoding):
+    (home / "maljury.toml").write_bytes('Jobs = 3\r\n\r\nLLM = "OpenAI, gemini"\r\n'.encode(encoding))
     assert (Settings.load().jobs, Settings.load().llm) == (3, ("openai", "gemini"))
 
 

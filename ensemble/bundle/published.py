@@ -25,7 +25,7 @@ class PublishedModel:
 
     def location(self, settings: Settings) -> Path:
         """Where the file is, or will be once it is fetched."""
-        return (settings.models or settings.home / "models").expanduser().absolute() / self.file
+        return (settings.models or settings.home / "models") / self.file
 
     def obtain(self, settings: Settings) -> Path:
         """The path of the file, with its hash checked."""

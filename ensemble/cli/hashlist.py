@@ -1,7 +1,6 @@
 """From hashes, files, folders and list files to SHA-256s."""
 
 import hashlib
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
@@ -11,7 +10,7 @@ from typing import cast
 from ensemble.errors import InputError, SampleError
 from ensemble.history import HASH_NAMES, as_sha256, is_hash
 from ensemble.samples import find, open_sample
-from ensemble.text import counted
+from ensemble.text import counted, decoded
 
 LARGEST_LIST = 2**28
 MOST_HEADINGS = 20
@@ -52,7 +51,7 @@ def read_list(data: bytes, name: str) -> list[str]:
     hashes: list[str] = []
     headings: list[list[str]] = []
     has_header = False
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", _text(data)), 1):
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", decoded(data, "replace")), 1):
         line = line.removeprefix("\\")  # sha256sum's sign that it escaped the name
         words = _WORD.findall(_COMMENT.sub("", line).lower())
         runs = [match[1] for word in words if (match := _HEX.fullmatch(word))]
@@ -84,7 +83,7 @@ def _if_list(path: Path) -> list[str] | None:
         raise InputError(f"{path} is a spreadsheet: to read the hashes in it, save it as CSV. {either}")
     with open_sample(path) as file:
         head = file.read(2**16)
-        start = _text(head)
+        start = decoded(head, "replace")
         if "\0" in start and (head.startswith(b"MZ") or not suffix or suffix not in LIST_SUFFIXES):
             return None
         if suffix not in LIST_SUFFIXES:
@@ -95,10 +94,6 @@ def _if_list(path: Path) -> list[str] | None:
             return read_list(head + file.read(LARGEST_LIST), str(path))
         except InputError as error:
             raise InputError(f"{error} {either}") from None
-
-
-def _text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), errors="replace")  # PowerShell and Excel write UTF-16
 
 
 def _hash_of(path: Path) -> str:

@@ -79,12 +79,13 @@ def _run(connection: Connection, sql: str) -> None:
 
 def _url(settings: Settings) -> URL:
     if not settings.database_url:
-        return URL.create("sqlite", database=str(settings.home.absolute() / FILE_NAME))
+        return URL.create("sqlite", database=str(settings.home / FILE_NAME))
     with contextlib.suppress(ArgumentError, ValueError):
         url = make_url(settings.database_url.get_secret_value().strip())
-        is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
+            return url.set(database=str(Path(url.database or "").expanduser()))
         # An @ that was not escaped would put the rest of the password into the host, and so into errors.
-        if (is_file or url.get_backend_name() in ("postgresql", "postgres")) and "@" not in (url.host or ""):
+        if url.get_backend_name() in ("postgresql", "postgres") and "@" not in (url.host or ""):
             return url
     raise SettingsError(
         "MALJURY_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/DATABASE, with the password "

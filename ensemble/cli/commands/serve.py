@@ -37,11 +37,13 @@ def command(host: str, port: int, bundle: str | None, runner: str | None) -> Non
     settings = Settings.load(bundle=bundle)
     # BentoML imports from its working folder, so it gets an empty one, and every path must be absolute.
     # It also wipes its metrics folder on start, so no two services may share a home.
-    folder = settings.home.absolute() / "service" / str(port)
+    folder = settings.home / "service" / str(port)
     settings.home.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     paths = {"MALJURY_HOME": settings.home, "MALJURY_MODELS": settings.models}
-    paths["MALJURY_CONFIG"] = Path(config) if (config := os.environ.get("MALJURY_CONFIG")) else None
+    paths["MALJURY_CONFIG"] = (
+        Path(config).expanduser() if (config := os.environ.get("MALJURY_CONFIG")) else None
+    )
     os.environ.update({name: str(path.absolute()) for name, path in paths.items() if path})
     is_name = settings.bundle in NAMES
     os.environ["MALJURY_BUNDLE"] = (
@@ -50,7 +52,7 @@ def command(host: str, port: int, bundle: str | None, runner: str | None) -> Non
     if settings.database_url:
         scheme, _, file = settings.database_url.get_secret_value().partition(":///")
         if scheme == "sqlite":
-            os.environ["MALJURY_DATABASE_URL"] = f"sqlite:///{Path(file).absolute()}"
+            os.environ["MALJURY_DATABASE_URL"] = f"sqlite:///{Path(file).expanduser().absolute()}"
     os.environ["BENTOML_DO_NOT_TRACK"] = "true"
     os.environ.setdefault("BENTOML_HOME", str(folder / "bentoml"))
     os.chdir(folder)
