@@ -21,6 +21,7 @@ _COMMENT = re.compile(r"^[\s\"']*(#|//).*|\s#\s.*")
 _WORD = re.compile(r"[^\s,;|\"'=:\[\]{}\ufeff\u200b\0\x1a]+")
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{20,})")
 _HEADER = re.compile(r"(?i)(^|[,;\t])[ \"]*(sha-?256|hash)[ \"]*($|[,;\t])")
+_QUOTED_CELL = re.compile(r'(?<![^,;\t\r])"[^"]*(?:""[^"]*)*"(?![^,;\t\r])')
 _ANY_HASH = re.compile(r"[0-9a-fA-F]{32}")
 
 
@@ -51,7 +52,7 @@ def read_list(data: bytes, name: str) -> list[str]:
     hashes: list[str] = []
     headings: list[list[str]] = []
     has_header = False
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", decoded(data, "replace")), 1):
+    for number, line in enumerate(_rows(decoded(data, "replace")), 1):
         line = line.removeprefix("\\")  # sha256sum's sign that it escaped the name
         words = _WORD.findall(_COMMENT.sub("", line).lower())
         runs = [match[1] for word in words if (match := _HEX.fullmatch(word))]
@@ -73,6 +74,12 @@ def read_list(data: bytes, name: str) -> list[str]:
     if not hashes:
         raise InputError(f"{name} holds no SHA-256.")
     return hashes
+
+
+def _rows(text: str) -> list[str]:
+    """Its lines, but a quoted cell keeps its line breaks: a hash in a note is no entry of its own."""
+    text = text.replace("\r\n", "\r").replace("\n", "\r")
+    return _QUOTED_CELL.sub(lambda cell: cell[0].replace("\r", "\n"), text).split("\r")
 
 
 def _if_list(path: Path) -> list[str] | None:

@@ -18,6 +18,7 @@ MD5 = hashlib.md5(b"a").hexdigest()
         f"{A}  a.exe\n\\{B} *{A}.exe\n",
         f"SHA256 (a.exe) = {A}\rSHA256 (b.exe) = {B}",
         f'Our café\n\nname;md5;sha256\n"a; b.exe";{MD5};"{A}"\n;;\nname;md5;sha256\nb.exe;;{B}\n',
+        f'sha256,note\r\n{A},"the ""new""\ninstaller"\r\n{B},a 5" disk\r\n',
         f"Algorithm Hash Path\n--------- ---- ----\nSHA256\t{A}\tC:\\a.exe\nSHA256\t{B}\tC:\\{A}\n",
     ],
 )
@@ -33,6 +34,8 @@ def test_a_list_is_read_as_people_save_it(text, encoding):
         (f"{A[1:]}\n{B}", "63 hex digits"),
         (f"{A[1:]}O\n{B}", "line 1, has no SHA-256"),
         (f"{A},{B}", "2 SHA-256s"),
+        (f'sha256,note\n{A},"not to be confused with\n{B}"', "line 2, has 2 SHA-256s"),
+        (f'{A}  # one,"two\n{B}  # three"\n', "line 1, has 2 SHA-256s"),
         (f"name,sha256\na,{A}\nb,\n", "line 3, has no SHA-256"),
         (f"name,sha256\na,unknown\nb,{A}", "line 2, has no SHA-256"),
         ("sha256\n", "holds no SHA-256"),
