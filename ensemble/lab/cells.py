@@ -2,7 +2,8 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime
 
 import dateutil.parser
 
@@ -15,6 +16,7 @@ _NAMES_THE_MONTH = re.compile(
     r"(?i)(?=.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)).*(?<![+\d])\d{4}\b"
 )
 """And the whole year, so that no number can be taken for another part."""
+_YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4})(,? \d\d?:\d\d.*)?")
 
 
 def parse_label(cell: str) -> int:
@@ -32,8 +34,19 @@ def parse_family(cell: str) -> str:
     return "" if word in BLANKS or word in ("benign", "clean", "goodware", "unknown") else cell.strip()[:100]
 
 
-def parse_time(cell: str) -> float:
-    """Seconds since 1970, from those or from a date that can be read one way only; NaN for an empty cell."""
+def is_day_first(cells: Iterable[str]) -> bool | None:
+    """How a column spells dates such as 01/02/2024. Its first day past the 12th tells, if it has one."""
+    for found in filter(None, map(_YEAR_LAST.fullmatch, cells)):
+        if max(int(found[1]), int(found[3])) > 12:
+            return int(found[1]) > 12
+    return None
+
+
+def parse_time(cell: str, day_first: Callable[[], bool | None] = lambda: None) -> float:
+    """Seconds since 1970, from those or from a date that can be read one way only; NaN for an empty cell.
+
+    `day_first` is asked only of a date whose year comes last, since it may have to read a whole column.
+    """
     text = cell.strip()
     if text.casefold() in BLANKS:
         return math.nan
@@ -42,8 +55,11 @@ def parse_time(cell: str) -> float:
     if re.fullmatch(r"\d+(\.\d+)?", text) and not re.fullmatch(r"(19|20)\d{6}", text):
         return float(text)
     try:
-        if _NAMES_THE_MONTH.match(text):
-            moment: datetime = dateutil.parser.parse(text, default=datetime(1970, 1, 1))
+        if (found := _YEAR_LAST.fullmatch(text)) and (order := day_first()) is not None:
+            day, month = map(int, found.group(1, 3) if order else found.group(3, 1))
+            moment: datetime = dateutil.parser.parse(f"{date(int(found[4]), month, day)}{found[5] or ''}")
+        elif _NAMES_THE_MONTH.match(text):
+            moment = dateutil.parser.parse(text, default=datetime(1970, 1, 1))
         else:
             moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
     except (ValueError, OverflowError):

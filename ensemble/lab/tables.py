@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, cast
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 
 from ensemble.errors import InputError
 from ensemble.evidence.numbers import BLANKS, DECIMAL_COMMA, parse_number
-from ensemble.lab.cells import parse_kind, parse_label, parse_time
+from ensemble.lab.cells import is_day_first, parse_kind, parse_label, parse_time
 from ensemble.text import listing
 
 BATCH_CELLS = 500_000
@@ -99,9 +100,11 @@ class Table:
 
     def descriptions(self) -> dict[str, tuple[str, Callable[[str], Any]]]:
         """Those of a row's hash, time, source and kind that the table gives: the column, and its parser."""
+        time = self.find(*TIME_COLUMNS) or ""
+        times = (cell for batch in self.batches([], [time]) for cell in batch.texts[time])
         known: dict[str, tuple[str | None, Callable[[str], Any]]] = {
             "hashes": (self.find(*HASH_COLUMNS), str.lower),
-            "times": (self.find(*TIME_COLUMNS), parse_time),
+            "times": (time, partial(parse_time, day_first=cache(lambda: is_day_first(times)))),
             "sources": (self.find("source"), str),
             "kinds": (self.find("kind"), parse_kind),
         }

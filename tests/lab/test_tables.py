@@ -113,3 +113,29 @@ def test_dates_must_be_unambiguous():
     for unclear in ("01/02/2024", "01-Feb-24", "45293", "45293,5", "31 Feb 2024"):
         with pytest.raises(ValueError, match="2024-01-31"):
             parse_time(unclear)
+
+
+def times_of(tmp_path, *dates):
+    return read(tmp_path, "av;label;date\n" + "".join(f"0.5;1;{date}\n" for date in dates)).times.tolist()
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2/1/2024", "31/01/2024 15:30"),
+        ("1/2/2024", "1/31/2024 3:30 PM"),
+        ("02.01.2024", "31.01.2024 15:30:00"),
+        ("02-01-2024", "31-01-2024 15:30"),
+    ],
+)
+def test_one_day_past_the_twelfth_settles_a_columns_dates(tmp_path, monkeypatch, dates):
+    monkeypatch.setattr(tables, "BATCH_CELLS", 1)  # so that the telling row comes in a later batch
+    assert times_of(tmp_path, *dates) == times_of(tmp_path, "2024-01-02", "2024-01-31T15:30")
+
+
+@pytest.mark.parametrize(
+    ("dates", "row"), [(("01/02/2024", "03/04/2024"), 2), (("13/01/2024", "01/13/2024"), 3)]
+)
+def test_dates_that_fit_both_orders_or_neither_are_refused(tmp_path, dates, row):
+    with pytest.raises(InputError, match=f"row {row}, column 'date'"):
+        times_of(tmp_path, *dates)
