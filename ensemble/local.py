@@ -32,7 +32,7 @@ class Scanner(Scanning["Pipeline"]):
         settings = settings or Settings.load()
         self.store: Store | None = None
         pool = Pool(settings)
-        pool.start(expect)  # they load the parsers while this process loads the models
+        pool.start(expect)  # they load the parsers while this process opens the bundle and the store
         try:
             pipeline = _pipeline(settings, bundle or settings.bundle, pool)
             self.store = pipeline.ledger = _open_store(settings) if remember or settings.llm else None
@@ -61,10 +61,12 @@ def _open_store(settings: Settings) -> "Store":
 def _pipeline(settings: Settings, wanted: "StrPath | Bundle", pool: Pool) -> "Pipeline":
     from ensemble.bundle.catalog import load_or_starter
     from ensemble.bundle.manifest import Bundle
-    from ensemble.bundle.seating import seat
+    from ensemble.bundle.seating import load_file_models, local_engines, seat
     from ensemble.scanner import Pipeline
 
     bundle, notice = (wanted, None) if isinstance(wanted, Bundle) else load_or_starter(str(wanted), settings)
-    pipeline = Pipeline(settings, bundle, seat(bundle, settings), pool)
+    engines = local_engines(bundle)
+    pipeline = Pipeline(settings, bundle, seat(bundle, settings, engines), pool)
+    pipeline.load_models = lambda: load_file_models(bundle, engines)
     pipeline.notice = notice
     return pipeline

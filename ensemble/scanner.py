@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from importlib.metadata import version
@@ -77,6 +77,7 @@ class Pipeline(AsyncScanning):
         self._court = Court(settings, jury, providers, self.panel, monitor)
         self._basis = json.dumps([version("maljury"), bundle.id, settings.allow_quarantine, self.panel.basis])
         self.ledger: Ledger | None = None  # for the LLMs' budget and answers, where there is no store
+        self.load_models: Callable[[], None] | None = None  # called once, while the first file is parsed
         self._heavy_files, self._heavy_archives = asyncio.Semaphore(pool.size), asyncio.Semaphore(pool.size)
         self._convoy = Convoy()
 
@@ -181,6 +182,9 @@ class Pipeline(AsyncScanning):
             if file_type != filetype.PE:
                 report = (await _with_hashes(file)).unsupported(file_type.description)
                 return await self._unless_flagged(report, request)
+            if self.load_models:
+                asyncio.get_running_loop().call_soon(self.load_models)
+                self.load_models = None
             examined = await self._convoy.join(self.pool.run(examine, data, str(report.sha256)))
         except SampleError as error:
             report = (await _with_hashes(file)).failed(error.code, str(error))

@@ -18,7 +18,7 @@ class TreeRunner:
     def __init__(self) -> None:
         settings = Settings.load()
         self._engine = local_engine(load_bundle(settings.bundle, settings), self.engine)
-        self._engine.load_all()
+        self._engine.load()
         calm_the_collector()
 
     @bentoml.api(batchable=True, max_batch_size=256)

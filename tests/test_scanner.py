@@ -169,3 +169,12 @@ def test_every_public_name_resolves_and_a_report_has_its_keys():
     keys = "path sha256 sha1 md5 size file_type bundle status error verdict action probability interval"
     keys += " uncertainty decided_by providers reasons facts family members"
     assert list(Report().model_dump()) == keys.split()
+
+
+def test_only_a_new_file_loads_the_models(launchers):
+    script = (
+        "import sys; from ensemble import Scanner\n"
+        "with Scanner('starter') as it: print(it.scan(sys.argv[1]).status, 'treelite' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", script, launchers[0]], text=True) for _ in "12"]
+    assert runs == ["scanned True\n", "scanned False\n"]

@@ -1,9 +1,11 @@
 """From a bundle's list of providers to providers that can be asked."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ensemble.bundle import guest
 from ensemble.bundle.manifest import Bundle
+from ensemble.errors import BundleError
 from ensemble.providers.base import Provider
 from ensemble.providers.batching import Batched
 from ensemble.providers.engine import Engine, LocalEngine, TreeProvider
@@ -21,9 +23,20 @@ def local_engine(bundle: Bundle, name: TreeEngineName) -> LocalEngine:
     return LocalEngine(name, bundle.id, files)
 
 
-def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine] | None = None) -> list[Provider]:
-    """The tree models run in `engines`, or else in this process."""
-    engines = engines or {name: local_engine(bundle, name) for name in TREE_ENGINES}
+def local_engines(bundle: Bundle) -> dict[str, LocalEngine]:
+    return {name: local_engine(bundle, name) for name in TREE_ENGINES}
+
+
+def load_file_models(bundle: Bundle, engines: Mapping[str, LocalEngine]) -> None:
+    """Load the models that every program needs, ahead of its rows."""
+    for spec in bundle.manifest.providers:
+        if spec.engine in engines and spec.view in ("ember", "header"):
+            with suppress(BundleError):  # it is tried again when it is asked, and the report gives the cause
+                engines[spec.engine].load([spec.name])
+
+
+def seat(bundle: Bundle, settings: Settings, engines: Mapping[str, Engine]) -> list[Provider]:
+    """The tree models run in `engines`."""
     engines = {name: Batched(engine) for name, engine in engines.items()}
     providers: list[Provider] = []
     for spec in bundle.manifest.providers:

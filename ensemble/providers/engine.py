@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, cast
@@ -85,8 +85,9 @@ class LocalEngine:
         self._bundle, self._files = bundle, files
         self._load = cache(lambda provider: _tree_model(name, files[provider]))
 
-    def load_all(self) -> None:
-        for provider in self._files:
+    def load(self, providers: Iterable[str] | None = None) -> None:
+        """Load these models now, or all of them."""
+        for provider in self._files if providers is None else providers:
             self._load(provider)
 
     async def score(self, rows: list[Row]) -> list[Answer]:
