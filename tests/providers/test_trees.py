@@ -112,7 +112,9 @@ def test_batches_of_any_size_give_the_same_scores_and_a_wrong_width_is_refused(t
 
 
 @pytest.mark.parametrize("engine", TREE_ENGINES)
-@pytest.mark.parametrize("content", [b"", b"not a model", b'{"learner": 1}', gzip.compress(b"not a model")])
+@pytest.mark.parametrize(
+    "content", [b"", b"not a model", b'{"learner": 1}', gzip.compress(b"not a model", mtime=0)]
+)
 def test_a_file_that_is_no_model_is_a_bundle_error(tmp_path, engine, content):
     (tmp_path / "model").write_bytes(content)
     with pytest.raises(BundleError, match="Cannot load"):
