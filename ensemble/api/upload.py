@@ -120,7 +120,8 @@ class _Form:
             )
             is_table = not filename.lower().endswith(".json")
             self.options["memory"] = self._sink.name if is_table else Path(self._sink.name).parent
-        elif self._field in TEXT_FIELDS:
+        # A name may replace the file's own. Passwords add up, under another key.
+        elif self._field == "name" or (self._field in TEXT_FIELDS and self._field not in self.options):
             self._sink = io.BytesIO()
         else:
             fields = ", ".join(("file", "sandbox_report", "memory", *TEXT_FIELDS))

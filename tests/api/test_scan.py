@@ -108,6 +108,7 @@ def test_an_unknown_or_repeated_parameter_is_refused_by_name(http, target, name)
         ("/v1/scan?explain=perhaps", {"content": b"x"}, 400),
         ("/v1/scan", {"files": {"flie": b"x"}}, 400),
         ("/v1/scan", {"files": [("file", b"x"), ("file", b"y")]}, 400),
+        ("/v1/scan", {"files": {"file": b"x"}, "data": {"llm": ["false", "true"]}}, 400),
         ("/v1/scan", {"files": {"file": b"x"}, "data": {"scores": "{"}}, 400),
         ("/v1/scan", {"files": {"password": (None, "x")}}, 400),
         (
