@@ -37,6 +37,11 @@ Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute(
 """No shell expands the ~ in a settings file, a unit file or a container's environment."""
 
 
+def named_config() -> Path | None:
+    """The settings file that `--config` or MALJURY_CONFIG names."""
+    return Path(name).expanduser().absolute() if (name := os.environ.get("MALJURY_CONFIG")) else None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MALJURY_", env_ignore_empty=True, frozen=True)
 
@@ -105,8 +110,8 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **overrides: Any) -> Self:
         """Settings as the command line sees them. The current folder is never read: it may hold samples."""
-        named = os.environ.get("MALJURY_CONFIG")
-        file = Path(named or default_home() / "maljury.toml").expanduser()
+        named = named_config()
+        file = named or default_home() / "maljury.toml"
         try:
             text = decoded(file.read_bytes()) if named or file.exists() else ""
             saved = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()}

@@ -32,7 +32,7 @@ KEEP_ALIVE = 75
 def command(host: str, port: int, bundle: str | None, runner: str | None) -> None:
     """Start the service."""
     from ensemble.bundle.catalog import NAMES
-    from ensemble.settings import Settings
+    from ensemble.settings import Settings, named_config
 
     settings = Settings.load(bundle=bundle)
     # BentoML imports from its working folder, so it gets an empty one, and every path must be absolute.
@@ -40,11 +40,12 @@ def command(host: str, port: int, bundle: str | None, runner: str | None) -> Non
     folder = settings.home / "service" / str(port)
     settings.home.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
-    paths = {"MALJURY_HOME": settings.home, "MALJURY_MODELS": settings.models}
-    paths["MALJURY_CONFIG"] = (
-        Path(config).expanduser() if (config := os.environ.get("MALJURY_CONFIG")) else None
-    )
-    os.environ.update({name: str(path.absolute()) for name, path in paths.items() if path})
+    paths = {
+        "MALJURY_HOME": settings.home,
+        "MALJURY_MODELS": settings.models,
+        "MALJURY_CONFIG": named_config(),
+    }
+    os.environ.update({name: str(path) for name, path in paths.items() if path})
     is_name = settings.bundle in NAMES
     os.environ["MALJURY_BUNDLE"] = (
         settings.bundle if is_name else str(Path(settings.bundle).expanduser().absolute())
